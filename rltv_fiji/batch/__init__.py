@@ -1,0 +1,1 @@
+"""Many stacks: channels, time points, tiles, files and workers."""

@@ -1,0 +1,44 @@
+"""Run any command of the table on files, arrays or volumes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rltv_fiji.commands.table import Command
+from rltv_fiji.errors import InputError
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.outcome import Outcome
+from rltv_fiji.settings.base import ImageInput, Settings
+from rltv_fiji.settings.files import ReadOptions
+from rltv_fiji.volume import Volume
+
+
+def run_command(command: Command, images: Mapping[str, Any], settings: Settings, monitor: Monitor) -> Outcome:
+    """`images` maps the names in `settings.inputs` to paths, arrays or volumes, or to lists of them."""
+    first = settings if isinstance(settings, ReadOptions) else ReadOptions()
+    volumes = {
+        wanted.name: _load_input(wanted, images.get(wanted.name), ReadOptions() if index else first, monitor)
+        for index, wanted in enumerate(settings.inputs)
+    }
+    return command.function(settings, monitor, **volumes)
+
+
+def _load_input(wanted: ImageInput, given: Any, options: ReadOptions, monitor: Monitor) -> Any:
+    sources = [] if given is None else given if wanted.many and isinstance(given, list | tuple) else [given]
+    if wanted.required and not sources:
+        raise InputError(f"The input '{wanted.name}' is missing. {wanted.help}")
+    volumes = [load(source, options, wanted.name) for source in sources]
+    for volume in volumes:
+        for note in volume.notes:
+            monitor.note(f"{volume.name}: {note}")
+    return volumes if wanted.many else next(iter(volumes), None)
+
+
+def load(source: Any, options: ReadOptions, name: str = "image") -> Volume:
+    if isinstance(source, str | os.PathLike):
+        from rltv_fiji.io.read import read_volume
+
+        return read_volume(source, options)
+    volume = source if isinstance(source, Volume) else Volume.from_array(source, options.axes, name=name)
+    return replace(volume, voxel_size_um=options.voxel_size_um or volume.voxel_size_um)

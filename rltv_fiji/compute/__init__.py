@@ -1,0 +1,1 @@
+"""Convolution and fused kernels, on the CPU and the GPU."""

@@ -1,0 +1,19 @@
+"""How every Numba kernel of the package is compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# All of fastmath but the promise that there is no NaN or infinity: a run that diverges must be seen to.
+_FAST = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Cached on disk and free of the GIL. Never `parallel=True`: two such calls at once abort the process."""
+    return numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A per-voxel function, compiled into the kernels that call it."""
+    return numba.njit(forceinline=True, fastmath=_FAST, error_model="numpy")(function)

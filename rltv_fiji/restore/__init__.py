@@ -1,0 +1,1 @@
+"""One stack: the loop, stopping, automatic settings and denoising."""

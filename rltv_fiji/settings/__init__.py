@@ -1,0 +1,1 @@
+"""Every option, once: type, default, bounds, unit and help. Imports nothing heavier than pydantic."""

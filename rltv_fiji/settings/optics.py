@@ -1,0 +1,38 @@
+"""Options that describe the microscope."""
+
+from typing import Literal
+
+from rltv_fiji.settings.base import NotNegative, Positive, Settings, option
+
+Microscope = Literal["confocal", "widefield", "spinning-disk", "two-photon"]
+ChannelValues = Positive | tuple[Positive, ...] | None
+
+
+class OpticsOptions(Settings):
+    """Each value replaces the one in the image's metadata. Fields are named as in `volume.Optics`."""
+
+    microscope: Microscope | tuple[Microscope, ...] | None = option(
+        None, "Microscope", "The kind of microscope; one, or one for each channel."
+    )
+    na: Positive | None = option(None, "Numerical aperture", "The objective's numerical aperture.")
+    immersion_index: Positive | None = option(
+        None, "Immersion index", "Refractive index of the immersion: air 1, water 1.333, oil 1.518."
+    )
+    excitation_nm: ChannelValues = option(
+        None, "Excitation (nm)", "Excitation wavelength; one, or one for each channel."
+    )
+    emission_nm: ChannelValues = option(
+        None, "Emission (nm)", "Emission wavelength; one, or one for each channel."
+    )
+    pinhole_au: ChannelValues = option(
+        None, "Pinhole (AU)", "Pinhole diameter in Airy units; one, or one for each channel."
+    )
+    sample_index: Positive | None = option(
+        None,
+        "Sample index",
+        "Refractive index of the sample, if it differs from the immersion's.",
+        advanced=True,
+    )
+    depth_um: NotNegative = option(
+        0.0, "Depth (µm)", "How far into the sample the stack's middle lies.", advanced=True
+    )

@@ -1,0 +1,106 @@
+"""An image as the whole package sees it: TCZYX pixels, voxel size, and each channel's optics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rltv_fiji.errors import InputError
+
+AXES = "TCZYX"
+
+Stack = NDArray[Any]
+"""One channel at one time point, ZYX. A 2D image has one plane."""
+Spacing = tuple[float, float, float]
+VoxelSize = tuple[float | None, float | None, float | None]
+"""Z, Y, X in micrometres; None where the source does not say."""
+
+
+class Pixels(Protocol):
+    """A TCZYX array, in memory or read on demand. Integers and slices give NumPy arrays."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, key: Any, /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True)
+class Optics:
+    """What a file says about how one channel was recorded; None where it is silent."""
+
+    microscope: str | None = None  # confocal, widefield, spinning-disk or two-photon
+    na: float | None = None
+    immersion_index: float | None = None
+    excitation_nm: float | None = None
+    emission_nm: float | None = None
+    pinhole_au: float | None = None
+    pinhole_um: float | None = None  # diameter at the instrument's pinhole plane
+    magnification: float | None = None  # from the sample to that plane
+    sources: Mapping[str, str] = field(default_factory=dict)  # field name -> where its value came from
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str = ""
+    color: tuple[int, int, int] | None = None
+    optics: Optics = Optics()
+    transmitted: bool = False
+
+
+@dataclass(frozen=True)
+class Volume:
+    pixels: Pixels
+    voxel_size_um: VoxelSize = (None, None, None)
+    channels: tuple[Channel, ...] = ()  # one for each channel; blank ones are made when left out
+    name: str = "image"
+    axes: str = AXES  # the order in which the source holds its axes, and `to_array` returns them
+    frame_interval_s: float | None = None
+    frame_labels: tuple[str, ...] = ()  # for stacks whose T axis is a slider: iterations, or a sweep
+    saturation: float | None = None  # the detector's top value, where the file states its bit depth
+    notes: tuple[str, ...] = ()  # what the reader had to interpret
+
+    def __post_init__(self) -> None:
+        if not self.channels:
+            object.__setattr__(self, "channels", (Channel(),) * self.pixels.shape[1])
+
+    @classmethod
+    def from_array(cls, array: ArrayLike, axes: str | None = None, **metadata: Any) -> "Volume":
+        """Wrap an array without copying it. With no `axes`, it must be YX or ZYX."""
+        pixels = np.asarray(array)
+        if pixels.dtype.kind not in "buif" or pixels.size == 0:
+            raise InputError(f"An image must hold real numbers, not {pixels.size} values of {pixels.dtype}.")
+        if axes is None and pixels.ndim not in (2, 3):
+            raise InputError(
+                f"An array of shape {pixels.shape} is neither YX nor ZYX; name its axes, as in axes='CZYX'."
+            )
+        axes = (axes or AXES[-pixels.ndim :]).upper()
+        if len(axes) != pixels.ndim or len(set(axes)) != len(axes) or not {*"YX"} <= {*axes} <= {*AXES}:
+            raise InputError(
+                f"The axes '{axes}' do not describe an array of shape {pixels.shape}; "
+                "give one of T, C, Z, Y and X for each dimension, Y and X among them."
+            )
+        ordered = pixels.transpose([axes.index(axis) for axis in AXES if axis in axes])
+        return cls(ordered[tuple(slice(None) if a in axes else None for a in AXES)], axes=axes, **metadata)
+
+    def to_array(self) -> NDArray[Any]:
+        """All pixels, with the source's axes in the source's order."""
+        extra = [a for a, size in zip(AXES, self.shape, strict=True) if size > 1 and a not in self.axes]
+        axes = "".join(extra) + self.axes
+        pixels = np.asarray(self.pixels[tuple(slice(None) if axis in axes else 0 for axis in AXES)])
+        kept = [axis for axis in AXES if axis in axes]
+        return pixels.transpose([kept.index(axis) for axis in axes])
+
+    def stack(self, frame: int = 0, channel: int = 0) -> Stack:
+        return np.asarray(self.pixels[frame, channel])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.pixels.shape)
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        return self.shape[2:]
