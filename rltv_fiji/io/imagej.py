@@ -1,0 +1,142 @@
+"""ImageJ's TIFF: its description, calibration, colours and Info text."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from rltv_fiji.io import record as records
+from rltv_fiji.io.source import Source
+from rltv_fiji.io.units import seconds, step_um
+from rltv_fiji.volume import Channel, Volume
+
+_STRAIGHT_LINE = 0  # ImageJ's number for this calibration function
+_CLASSIC_TIFF_BYTES = 2**32 - 2**25
+_DIRECTORY_BYTES = 256
+
+
+def plane_count(metadata: Mapping[str, Any]) -> int:
+    stated = math.prod(int(metadata.get(key, 1)) for key in ("frames", "slices", "channels"))
+    return max(stated, int(metadata.get("images", 1)))
+
+
+def describe(source: Source, metadata: Mapping[str, Any], resolution: tuple[float, float]) -> Source:
+    unit = metadata.get("unit", "")
+    x_unit, y_unit, z_unit = (_unescape(metadata.get(key, unit)) for key in ("unit", "yunit", "zunit"))
+    steps = {
+        "X": step_um(resolution[0] and 1 / resolution[0], x_unit),
+        "Y": step_um(resolution[1] and 1 / resolution[1], y_unit),
+        "Z": step_um(metadata.get("spacing"), z_unit),
+        "T": seconds(metadata.get("finterval"), _unescape(metadata.get("tunit", "s"))),
+    }
+    notes = []
+    if steps["X"] is None and x_unit.strip() not in ("", "pixel", "pixels"):
+        notes.append(f"Its calibration in '{x_unit}' is no voxel size of a microscope, so it is not used.")
+    elif steps["X"] and "spacing" not in metadata and source.size("Z") > 1:
+        notes.append(f"It states no z step. ImageJ shows 1 {z_unit} then, whether or not that is true.")
+    info = str(metadata.get("Info", ""))
+    count = source.size("C")
+    channels = channels_from_info(info, count, _listed(metadata.get("Labels"))[:count])
+    luts = _listed(metadata.get("LUTs"))
+    if len(luts) == count:
+        colors = (tuple(int(level) for level in lut[:, -1]) for lut in luts)
+        channels = tuple(replace(c, color=color) for c, color in zip(channels, colors, strict=True))  # type: ignore[arg-type]
+    line = metadata.get("cf") == _STRAIGHT_LINE
+    return replace(
+        source,
+        format="ImageJ TIFF",
+        steps=steps,
+        channels=channels,
+        record=records.from_pairs(_info_pairs(info).items()),
+        scaling=(float(metadata.get("c1", 1)), float(metadata.get("c0", 0))) if line else (1.0, 0.0),
+        notes=tuple(notes),
+    )
+
+
+def channels_from_info(info: str, count: int, labels: Sequence[str] = ()) -> tuple[Channel, ...]:
+    """The `count` channels of an image, from its Info text and the slice labels of its first `count` planes.
+
+    The text outlives Split Channels and Arrange Channels, so it is used only where it is clear which
+    channel is which: Bio-Formats' labels ("c:2/3") tell, and else the count must be the same.
+    """
+    pairs = _info_pairs(info)
+    described = records.recorded_channels(records.from_pairs(pairs.items()))
+    marks = [re.match(r"c:(\d+)", label or "") for label in labels]
+    numbers = [int(mark[1]) - 1 for mark in marks if mark]
+    if len(numbers) == count and all(0 <= number < len(described) for number in numbers):
+        return tuple(described[number] for number in numbers)
+    return described if len(described) == count else (Channel(),) * count
+
+
+def info_text(record: Mapping[str, Any]) -> str:
+    """A record as lines for ImageJ's Info property, where `getInfo("rltv-fiji.settings")` finds them."""
+    return "".join(f"{key} = {value}\n" for key, value in records.to_pairs(record).items())
+
+
+def slice_labels(volume: Volume) -> list[str]:
+    """One for each plane in ImageJ's order, or none if there is nothing to say."""
+    frames, count, planes = volume.shape[:3]
+    if count == 1 and not volume.frame_labels:
+        return []
+    names = [f"c:{n}/{count} {c.name}" if count > 1 else "" for n, c in enumerate(volume.channels, 1)]
+    return [
+        f"{name.strip()} {frame}".strip()
+        for frame in volume.frame_labels or [""] * frames
+        for name in names * planes
+    ]
+
+
+def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, Any]) -> int:
+    """Write a hyperstack of zeros and return where its planes begin. They follow in TZC order."""
+    frames, channels, planes, height, width = like.shape
+    z, y, x = like.voxel_size_um
+    metadata: dict[str, Any] = {"axes": "TZCYX", "Info": info_text(record)}
+    if x and y:
+        metadata["unit"] = "micron"
+    if z:
+        metadata |= {"spacing": z} if x and y else {"spacing": z, "unit": "pixel", "zunit": "micron"}
+    if like.frame_interval_s:
+        metadata["finterval"] = like.frame_interval_s
+    if labels := slice_labels(like):
+        metadata["Labels"] = labels
+    if any(channel.color for channel in like.channels):
+        ramp = np.linspace(0, 1, 256)
+        colors = (channel.color or (255, 255, 255) for channel in like.channels)
+        metadata["LUTs"] = [np.rint(np.outer(color, ramp)).astype(np.uint8) for color in colors]
+    if channels > 1:
+        metadata["mode"] = "composite"
+    if "value_scale" in record:
+        scale, offset = records.recorded_scaling(record)
+        metadata |= {"cf": _STRAIGHT_LINE, "c0": offset, "c1": scale, "vunit": "Gray Value"}
+    # Past 4 GB, ImageJ's own files have one directory and then all planes; it cannot open BigTIFF.
+    size = frames * channels * planes * (height * width * dtype.itemsize + _DIRECTORY_BYTES)
+    with tifffile.TiffWriter(path, imagej=True, byteorder="<") as writer:
+        located = writer.write(
+            shape=(frames, planes, channels, height, width),
+            dtype=dtype,
+            resolution=(1 / x, 1 / y) if x and y else None,
+            metadata=metadata,
+            truncate=size > _CLASSIC_TIFF_BYTES,
+            returnoffset=True,
+        )
+    assert located is not None
+    return located[0]
+
+
+def _info_pairs(info: str) -> dict[str, str]:
+    lines = (line.partition(" = ") for line in info.splitlines())
+    return {key.strip(): value.strip() for key, separator, value in lines if separator}
+
+
+def _unescape(text: Any) -> str:
+    return re.sub(r"\\u([0-9A-Fa-f]{4})", lambda match: chr(int(match[1], 16)), str(text))
+
+
+def _listed(value: Any) -> list[Any]:
+    """tifffile gives a list of one as its only item."""
+    return [] if value is None else value if isinstance(value, list) else [value]

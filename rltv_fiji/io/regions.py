@@ -1,0 +1,28 @@
+"""NumPy's basic indexing, for arrays that live in files."""
+
+from typing import Any
+
+import numpy as np
+
+from rltv_fiji.io.source import Region
+
+
+def split_key(key: Any, shape: tuple[int, ...]) -> tuple[Region, tuple[Any, ...]]:
+    """The box that `key` touches, and the key that takes the same elements from that box."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    gap = next((n for n, part in enumerate(parts) if part is ...), len(parts))
+    del parts[gap : gap + 1]
+    if len(parts) > len(shape):
+        raise IndexError(f"{len(parts)} indices are too many for an image of {len(shape)} dimensions.")
+    parts[gap:gap] = [slice(None)] * (len(shape) - len(parts))
+    region, within = [], list[Any]()
+    for part, size in zip(parts, shape, strict=True):
+        picked = range(size)[part]
+        if isinstance(picked, range):
+            ends = (*picked[:1], *picked[-1:])
+            region.append(slice(min(ends), max(ends) + 1) if picked else slice(0, 0))
+            within.append(np.s_[:: picked.step])
+        else:
+            region.append(slice(picked, picked + 1))
+            within.append(0)
+    return tuple(region), tuple(within)
