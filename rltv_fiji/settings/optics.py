@@ -1,8 +1,10 @@
 """Options that describe the microscope."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from rltv_fiji.settings.base import NotNegative, Positive, Settings, option
+from pydantic import Field
+
+from rltv_fiji.settings.base import Positive, Settings, option
 
 Microscope = Literal["confocal", "widefield", "spinning-disk", "two-photon"]
 ChannelValues = Positive | tuple[Positive, ...] | None
@@ -27,12 +29,22 @@ class OpticsOptions(Settings):
     pinhole_au: ChannelValues = option(
         None, "Pinhole (AU)", "Pinhole diameter in Airy units; one, or one for each channel."
     )
-    sample_index: Positive | None = option(
+    pinhole_um: ChannelValues = option(
+        None, "Pinhole (µm)",
+        "Pinhole diameter as the instrument states it, in place of Airy units; it needs the magnification.",
+        advanced=True,
+    )  # fmt: skip
+    magnification: Positive | None = option(
+        None, "Magnification at pinhole",
+        "From the sample to the pinhole: the objective's times the scan head's. 1 for a back-projected size.",
+        advanced=True,
+    )  # fmt: skip
+    sample_index: Annotated[float, Field(ge=1, le=2)] | None = option(
         None,
         "Sample index",
         "Refractive index of the sample, if it differs from the immersion's.",
         advanced=True,
     )
-    depth_um: NotNegative = option(
+    depth_um: Annotated[float, Field(ge=0, le=10_000)] = option(
         0.0, "Depth (µm)", "How far into the sample the stack's middle lies.", advanced=True
     )

@@ -1,0 +1,73 @@
+"""Warnings before a run: coarse sampling, saturation, and a PSF that does not belong to the image."""
+
+import math
+
+import numpy as np
+
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.psf.measure import brightest, rough_fwhm
+from rltv_fiji.psf.optics import missing
+from rltv_fiji.psf.prepare import spell
+from rltv_fiji.volume import Optics, Spacing, Stack
+
+_FULL_SCALES = {2**bits - 1 for bits in (8, 10, 12, 14, 15, 16)}
+
+
+def saturation_level(stack: Stack, top: float | None) -> float | None:
+    """The value at which this stack is clipped, or None. `top` is the detector's, if the file states it."""
+    highest = float(stack.max())
+    if top is not None and highest >= top:
+        return top
+    if stack.dtype.kind in "ui" and highest == np.iinfo(stack.dtype).max:
+        return highest
+    # Files often hold 12 bits in 16, or were converted. Clipping then shows as a pile of voxels at the top.
+    at_top = sum(np.count_nonzero(plane == highest) for plane in stack)
+    if at_top < (2 if highest in _FULL_SCALES else 9) or at_top > stack.size / 2:
+        return None
+    lower = min(0.95 * highest, highest - 1)
+    just_below = sum(np.count_nonzero(plane >= lower) for plane in stack) - at_top
+    return highest if highest in _FULL_SCALES or (highest > 100 and at_top > 2 * just_below) else None
+
+
+def check_saturation(stack: Stack, top: float | None, monitor: Monitor) -> None:
+    if (level := saturation_level(stack, top)) is not None:
+        count = sum(np.count_nonzero(plane >= level) for plane in stack)
+        monitor.warn(
+            f"{count:,} voxel(s) ({100 * count / stack.size:.2g}%) are saturated at {level:g}. Their true "
+            "brightness is lost, so the result is not quantitative near them."
+        )
+
+
+def nyquist_um(optics: Optics) -> Spacing | None:
+    """The largest voxel that loses no detail, or None if the optics are not known."""
+    wavelength_nm = optics.emission_nm if optics.microscope == "widefield" else optics.excitation_nm
+    na, index = optics.na, optics.immersion_index
+    if missing(optics) or not (wavelength_nm and na and index) or na >= index:
+        return None
+    # A closed pinhole or two photons double the band. As a pinhole opens, the added part fades away.
+    widening = {"widefield": 1.0, "two-photon": 2.0}.get(
+        optics.microscope or "", 2 / min(1 + 0.6 * (optics.pinhole_au or 0), 2)
+    )
+    wavelength = wavelength_nm / 1000 / widening
+    lateral = wavelength / (4 * na)
+    return wavelength / (2 * (index - math.sqrt(index**2 - na**2))), lateral, lateral
+
+
+def check_sampling(psf: Stack, voxel: Spacing | None, optics: Optics, planes: int, monitor: Monitor) -> None:
+    """Judge by the optics where they are known, and else by the PSF: a width needs about two voxels."""
+    limit = nyquist_um(optics) if voxel else None
+    if voxel and limit:
+        excess = np.divide(voxel, limit) / 1.05
+    else:
+        excess = np.where(np.array(psf.shape) > 1, 1.8 / rough_fwhm(psf, brightest(psf)), 0)
+    first = 0 if planes > 1 else 1
+    if coarse := [name for name, ratio in zip("ZYX"[first:], excess[first:], strict=True) if ratio > 1]:
+        detail = (
+            f"voxels are {spell(voxel[first:])} µm and these optics need {spell(limit[first:], 2)} µm or less"
+            if voxel and limit
+            else "the PSF is less than two voxels wide"
+        )
+        monitor.warn(
+            f"The image is undersampled, coarser than Nyquist in {', '.join(coarse)}: {detail}. "
+            "Detail finer than the voxels cannot be restored."
+        )

@@ -1,0 +1,142 @@
+"""Make a given PSF fit for an image: no background, centred, on the image's voxels, and of sum 1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rltv_fiji.errors import InputError
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.psf.background import find_background, smoothed, without_noise
+from rltv_fiji.psf.measure import brightest, find_centre, rough_fwhm
+from rltv_fiji.psf.resample import Vector, bounding_box, cut_centred, sample_centred
+from rltv_fiji.volume import Stack
+
+_CENTRED = 0.05  # voxels
+_SAME_VOXEL = 0.005  # files round their calibration
+_ALWAYS_KEPT = 32  # voxels from the centre: light from beyond a thin stack still falls into it
+
+
+def reach_for(image_shape: Sequence[int]) -> Vector:
+    """How many voxels from its centre a PSF can matter to an image."""
+    sizes = np.array(image_shape)
+    return np.where(sizes > 1, np.maximum(sizes - 1, _ALWAYS_KEPT), 0)
+
+
+def spell(values: ArrayLike, digits: int = 3) -> str:
+    return " × ".join(f"{value:.{digits}g}" for value in np.ravel(values))
+
+
+def prepare_psf(psf: Stack, step: Vector, image_shape: Sequence[int], monitor: Monitor) -> Stack:
+    """`step` is the image's voxel size over the PSF's. The result has odd sizes and its centre in the middle."""
+    light, recorded = clear_background(psf, monitor)
+    light = _unwrapped(light, monitor)
+    centre = _centre(light, recorded)
+    offset = centre - np.array(light.shape) // 2
+    if offset.any():
+        where = ", ".join(f"{value:+.2f}" for value in offset)
+        monitor.note(f"Recentred the PSF, whose centre lay ({where}) voxels in Z, Y and X from the middle.")
+    warn_if_cut_off(light, monitor)
+
+    reach = reach_for(image_shape)
+    step = np.where((np.abs(step - 1) < _SAME_VOXEL) | (reach == 0) | (np.array(light.shape) == 1), 1, step)
+    lit = bounding_box(light > 0)
+    extent = np.array([max(c - side.start, side.stop - 1 - c) for c, side in zip(centre, lit, strict=True)])
+    half = np.minimum(np.floor((extent + 0.499) / step), reach).astype(int)
+    if (step == 1).all() and (centre == np.rint(centre)).all():
+        fitted = cut_centred(light, centre, half)
+    else:
+        fitted = _symmetric_if_nearly(sample_centred(light.astype(float), centre, half, step).clip(0))
+        fitted[fitted < 1e-9 * fitted.max()] = 0  # a spline never quite returns to zero
+    if (step != 1).any():
+        monitor.note(f"Resampled the PSF to the image's voxels, which are {spell(step)} times its own.")
+    fitted = trimmed(fitted)
+    if fitted.shape != psf.shape:
+        monitor.note(f"The PSF of {spell(psf.shape, 9)} voxels is used as {spell(fitted.shape, 9)}.")
+
+    total = fitted.sum(dtype=float)
+    if abs(total - 1) > 1e-6:
+        monitor.note("Normalised the PSF to a sum of 1.")
+        fitted = fitted / total
+    elif fitted.shape == psf.shape and np.array_equal(fitted, psf):
+        monitor.note("The PSF is clean and is used unchanged.")
+    return fitted.astype(np.float32)
+
+
+def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
+    """The PSF's own light, and whether there was a background to remove."""
+    psf = psf.astype(np.result_type(psf.dtype, np.float32))
+    if not np.isfinite(psf).all():
+        raise InputError("The PSF holds NaN or infinite values; measure or export it again.")
+    if not psf.any():
+        raise InputError("The PSF is empty: all its values are 0.")
+    if psf.max() <= 0 or (psf.size > 1 and psf.min() == psf.max()):
+        raise InputError("The PSF has no peak: it must be a bright spot on a dark ground.")
+
+    inside = bounding_box(np.abs(psf) > 1e-6 * psf.max())  # padding would pass for the darkest part
+    background = find_background(psf[inside])
+    if background is None:
+        if psf.min() < 0:
+            monitor.note("Set the PSF's negative values to 0.")
+        return psf.clip(0), False
+    above = psf[inside] - background.level
+    if smoothed(above).max() < 1.5 * background.noise:
+        raise InputError("The PSF has no peak that stands out from its noise.")
+    light = np.zeros_like(psf)
+    light[inside] = without_noise(above, background.noise if background.white else 0)
+    level = background.level.mean()
+    monitor.note(
+        f"Removed a background of {level:.4g} from the PSF ({level / psf.max():.1%} of its peak)"
+        + (f", and noise of {background.noise:.2g} from its faint parts." if background.white else ".")
+    )
+    return light, True
+
+
+def _unwrapped(light: Stack, monitor: Monitor) -> Stack:
+    """Programs that work with FFTs may save a PSF with its centre in the first voxel and the rest wrapped."""
+    if brightest(light).any() or min(light.shape[1:]) < 4:
+        return light
+    if min(light[0, -1, 0], light[0, 0, -1]) <= 0.5 * min(light[0, 1, 0], light[0, 0, 1]):
+        return light
+    monitor.note("The PSF was stored wrapped around its corners; unwrapped it.")
+    return np.fft.fftshift(light)
+
+
+def _centre(light: Stack, recorded: bool) -> Vector:
+    peak = brightest(smoothed(light) if recorded else light)
+    middle = np.array(light.shape) // 2
+    tied = np.count_nonzero(light >= (1 - 1e-4) * light.max()) > 1
+    if not recorded and not tied and (peak == middle).all():
+        return peak  # its maker centred it, and a lopsided PSF has no better centre than its peak
+    centre = find_centre(light, peak, rough_fwhm(light, peak))
+    on_grid = np.rint(2 * centre) / 2
+    return np.where(np.abs(centre - on_grid) < _CENTRED, on_grid, centre)
+
+
+def _symmetric_if_nearly(psf: Stack) -> Stack:
+    """Undo rounding errors, because convolving with an exactly symmetric PSF is faster."""
+    for axis in range(3):
+        if np.allclose(psf, np.flip(psf, axis), rtol=0, atol=1e-7 * psf.max()):
+            psf = (psf + np.flip(psf, axis)) / 2
+    return psf
+
+
+def trimmed(psf: Stack) -> Stack:
+    """A centred PSF without the margins that are 0 on both sides."""
+    middle = np.array(psf.shape) // 2
+    return cut_centred(
+        psf, middle, np.array([(s.stop - s.start) // 2 for s in bounding_box((psf + np.flip(psf)) > 0)])
+    )
+
+
+def warn_if_cut_off(light: Stack, monitor: Monitor) -> None:
+    borders = {
+        name: float(light.take([0, -1], axis).max() / light.max())
+        for axis, name in enumerate("ZYX")
+        if light.shape[axis] > 1
+    }
+    if cut := [name for name, share in borders.items() if share > 0.1]:
+        monitor.warn(
+            f"The PSF is cut off in {' and '.join(cut)}: at its border it still has {max(borders.values()):.0%} "
+            "of its peak, so some blur will stay. Record or compute a larger one."
+        )

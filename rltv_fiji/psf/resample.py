@@ -1,0 +1,80 @@
+"""Cubic-spline sampling of a stack, as one small matrix for each axis."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rltv_fiji.volume import Stack
+
+Vector = NDArray[np.float64]
+"""One number for each of Z, Y and X."""
+Box = tuple[slice, ...]
+
+_MARGIN = 4  # repeated edge samples, so that a spline does not dip towards the border
+
+
+def spline_matrix(size: int, positions: ArrayLike, width: float = 0.0) -> NDArray[np.float64]:
+    """Weights that give a line's mean over `width` around each position, and 0 beyond its ends."""
+    positions = np.atleast_1d(np.asarray(positions, float))
+    knots = np.arange(-_MARGIN, size + _MARGIN)
+    count = min(math.ceil(4 * width) + 1, 64)
+    offsets = ((np.arange(count) + 0.5) / count - 0.5) * width
+    basis = sum(_b_spline(positions[:, None] + offset - knots) for offset in offsets) / count
+    repeated = np.eye(size)[knots.clip(0, size - 1)]
+    weights = np.linalg.solve(_b_spline(knots[:, None] - knots), np.transpose(basis)).T @ repeated
+    return weights * (np.abs(positions - (size - 1) / 2) <= size / 2 + 1e-6)[:, None]
+
+
+def _b_spline(distance: NDArray[np.floating]) -> NDArray[np.float64]:
+    far, near = (2 - np.abs(distance)).clip(0), (1 - np.abs(distance)).clip(0)
+    return (far * far * far - 4 * near * near * near) / 6
+
+
+def along_axes(stack: Stack, matrices: Sequence[NDArray[np.floating]]) -> Stack:
+    """Multiply each axis by its matrix."""
+    dtype = np.result_type(stack.dtype, np.float32)
+    z, y, x = (matrix.astype(dtype) for matrix in matrices)
+    return y @ np.tensordot(z, stack, 1) @ x.T
+
+
+def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Box:
+    """The voxels within `reach` of the one nearest to `centre`, as far as the stack has them."""
+    middle, half = np.rint(centre).astype(int), np.ceil(reach).astype(int)
+    starts, stops = np.maximum(middle - half, 0), np.minimum(middle + half + 1, shape)
+    return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
+
+
+def corner(box: Box) -> Vector:
+    return np.array([side.start for side in box], float)
+
+
+def bounding_box(mask: NDArray[np.bool_]) -> Box:
+    lines = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    return tuple(slice(int(line[0]), int(line[-1]) + 1) for line in lines)
+
+
+def cut_centred(stack: Stack, voxel: ArrayLike, half: ArrayLike) -> Stack:
+    """An exact copy of `2 * half + 1` voxels around one voxel. Nothing wraps: beyond the stack it is 0."""
+    out = np.zeros(2 * np.asarray(half, int) + 1, stack.dtype)
+    source = box_around(voxel, half, stack.shape)
+    out[shifted(source, np.asarray(half) - np.rint(voxel))] = stack[source]
+    return out
+
+
+def shifted(box: Box, offset: ArrayLike) -> Box:
+    steps = np.asarray(offset).astype(int)
+    return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, steps, strict=True))
+
+
+def sample_centred(stack: Stack, centre: Vector, half: ArrayLike, step: ArrayLike = (1, 1, 1)) -> Stack:
+    """`2 * half + 1` samples around `centre`, `step` voxels apart.
+
+    A larger pixel gathers light over its area, so y and x get the blur that the stack's own pixels lack.
+    Planes are single focus positions at any spacing.
+    """
+    halves, steps = np.asarray(half, int), np.asarray(step, float)
+    widths = np.sqrt((steps**2 - 1).clip(0)) * (0, 1, 1)
+    positions = [c + s * np.arange(-h, h + 1) for c, s, h in zip(centre, steps, halves, strict=True)]
+    return along_axes(stack, list(map(spline_matrix, stack.shape, positions, widths)))
