@@ -65,7 +65,7 @@ def estimate_background(stack: Stack, peak: Vector | None = None) -> Background:
     # Half of the voxels choose the place and the others are measured, or the choice would favour low noise.
     z, y, x = np.ogrid[: stack.shape[0], : stack.shape[1], : stack.shape[2]]
     measured = (z + y + x) % 2 == 1
-    window = [min(size, 3 if axis == 0 else 5) for axis, size in enumerate(stack.shape)]
+    window = np.clip(np.array(stack.shape) // 12 * 2 + 1, 3, (5, 11, 11))
     share = ndimage.uniform_filter((~measured).astype(np.float32), window)
     local = ndimage.uniform_filter(np.where(measured, 0, stack).astype(np.float32), window) / share
     dark = measured & (local <= np.quantile(local[measured], max(_DARKEST, min(60 / stack.size, 0.3))))
@@ -116,7 +116,7 @@ def without_noise(light: Stack, noise: float) -> Stack:
     dimensions = sum(size > 1 for size in light.shape)
     out, left = np.zeros(light.shape, np.float32), np.ones(light.shape, np.float32)
     finer, finer_noise = light, noise
-    for sigma in (0.7, 1.4, 2.8):
+    for sigma in (0.7, 1.4, 2.8, 5.6):
         coarser = smoothed(light * left, sigma) / smoothed(left, sigma).clip(1e-3)
         clear = (left > 0) & ((coarser > 3 * finer_noise) | (finer > 8 * finer_noise))
         out[clear], left[clear] = finer[clear], 0

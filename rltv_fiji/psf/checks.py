@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
+from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.psf.measure import brightest, rough_fwhm
+from rltv_fiji.psf.measure import brightest, fwhm_um, rough_fwhm
 from rltv_fiji.psf.optics import missing
 from rltv_fiji.psf.prepare import spell
+from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Optics, Spacing, Stack
 
 _FULL_SCALES = {2**bits - 1 for bits in (8, 10, 12, 14, 15, 16)}
@@ -71,3 +73,40 @@ def check_sampling(psf: Stack, voxel: Spacing | None, optics: Optics, planes: in
             f"The image is undersampled, coarser than Nyquist in {', '.join(coarse)}: {detail}. "
             "Detail finer than the voxels cannot be restored."
         )
+
+
+def check_belongs(
+    psf: Stack, voxel: Spacing, optics: Optics, stated: Optics, options: OpticsOptions, monitor: Monitor
+) -> None:
+    """Warn of a PSF that is plainly not of the image's optics. `stated` is what the PSF's own file says."""
+    differences = [
+        f"{name} is {own:g} for the PSF and {image:g} for the image"
+        for name, tolerance in (("na", 0.03), ("emission_nm", 0.12))
+        if (own := getattr(stated, name))
+        and (image := getattr(optics, name))
+        and abs(own / image - 1) > tolerance
+    ]
+    if {stated.microscope, optics.microscope} in ({"widefield", "confocal"}, {"widefield", "two-photon"}):
+        differences.append(f"the PSF is {stated.microscope} and the image {optics.microscope}")
+    if not differences and not missing(optics):
+        differences = _width_differences(psf, voxel, optics, options)
+    if differences:
+        monitor.warn(
+            f"The PSF seems to be of other optics: {'; '.join(differences)}. "
+            "Check that it belongs to this channel and that both voxel sizes are right."
+        )
+
+
+def _width_differences(psf: Stack, voxel: Spacing, optics: Optics, options: OpticsOptions) -> list[str]:
+    from rltv_fiji.psf.model import Model
+
+    try:
+        theory = Model(optics, options.sample_index, options.depth_um).fwhm_um()
+    except InputError:
+        return []  # a given PSF does not need the metadata to make sense
+    # Real PSFs are often half as wide again as the theory's, and never narrower; no width is below a voxel.
+    return [
+        f"its FWHM in {axis} is {width:.3g} µm where the image's optics give {ideal:.3g} µm"
+        for axis, width, ideal, size in zip("ZYX", fwhm_um(psf, voxel), theory, voxel, strict=True)
+        if width < 0.7 * ideal or width > 2 * math.hypot(ideal, size)
+    ]

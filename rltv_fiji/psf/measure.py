@@ -55,7 +55,7 @@ def profiles(stack: Stack, point: Vector) -> list[Profile]:
 def fwhm(stack: Stack, peak: Vector) -> Vector:
     reach = 3 * rough_fwhm(stack, peak) + 4
     box = box_around(peak, reach, stack.shape)
-    return np.array([_half_widths(line).sum() for line in profiles(stack[box], peak - corner(box))])
+    return np.array([half_widths(line).sum() for line in profiles(stack[box], peak - corner(box))])
 
 
 def rough_fwhm(stack: Stack, peak: Vector) -> Vector:
@@ -64,13 +64,13 @@ def rough_fwhm(stack: Stack, peak: Vector) -> Vector:
     widths = np.array(stack.shape, float)
     for axis, size in enumerate(stack.shape):
         line = stack[tuple(slice(None) if other == axis else voxel[other] for other in range(3))]
-        halves = _half_widths(Profile(np.arange(size, dtype=float) - voxel[axis], line.astype(float)))
+        halves = half_widths(Profile(np.arange(size, dtype=float) - voxel[axis], line.astype(float)))
         if np.isfinite(halves).any():
             widths[axis] = 2 * np.nanmean(halves)
     return widths
 
 
-def _half_widths(profile: Profile) -> NDArray[np.float64]:
+def half_widths(profile: Profile) -> NDArray[np.float64]:
     """How far to the left and to the right a profile first falls to half of its value at offset 0."""
     offsets, values = profile
     middle = int(np.abs(offsets).argmin())

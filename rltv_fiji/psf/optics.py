@@ -1,10 +1,11 @@
 """The optics of a channel: what the file says, corrected by the options, and whether that is possible."""
 
+from collections.abc import Mapping
 from dataclasses import fields, replace
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.settings.optics import OpticsOptions
-from rltv_fiji.volume import Channel, Optics
+from rltv_fiji.volume import Channel, Optics, Spacing
 
 FROM_OPTIONS = "the options"
 
@@ -67,6 +68,18 @@ def ask_for(names: list[str]) -> str:
         "voxel_size": " Z Y X",
     }
     return ", ".join(f"{name} (--{name.replace('_', '-')}{hints.get(name, '')})" for name in names)
+
+
+def require_optics(optics: Mapping[int, Optics], voxel: Spacing | None, count: int, subject: str) -> None:
+    """Ask at once for all that models of these channels lack."""
+    lacking = {index: missing(values) for index, values in optics.items()}
+    names = [name for name in _WITH_PINHOLE if any(name in names for names in lacking.values())]
+    if optics and voxel is None:
+        names.append("voxel_size")
+    if names:
+        which = ", ".join(str(index + 1) for index in lacking if lacking[index])
+        where = f" for channel(s) {which}" if count > 1 and which else ""
+        raise InputError(f"{subject} needs values that are not stated{where}: {ask_for(names)}.")
 
 
 def describe(optics: Optics) -> str:

@@ -6,11 +6,11 @@ import numpy as np
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.psf.checks import check_sampling
-from rltv_fiji.psf.optics import ask_for, resolve_optics
-from rltv_fiji.psf.prepare import prepare_psf, spell
+from rltv_fiji.psf.checks import check_belongs, check_sampling
+from rltv_fiji.psf.optics import ask_for, require_optics, resolve_optics
+from rltv_fiji.psf.prepare import prepare_psf, reach_for, spell
 from rltv_fiji.settings.optics import OpticsOptions
-from rltv_fiji.volume import Spacing, Stack, Volume, VoxelSize
+from rltv_fiji.volume import Optics, Spacing, Stack, Volume, VoxelSize
 
 Source = tuple[Volume, int]  # a PSF file and one of its channels
 
@@ -24,14 +24,36 @@ def psfs_for(
     voxel = known or (1.0, 1.0, 1.0)
     count, planes = image.shape[1], image.stack_shape[0]
     optics = {index: resolve_optics(image.channels[index], options, index, count) for index in wanted}
-    if not given:
-        raise InputError("Give a PSF.")
-    psfs = {}
-    for index, (volume, channel) in _assign(image, given, channels, wanted).items():
-        part = about_channel(monitor, index, count)
-        psfs[index] = _fit(volume, channel, image, voxel, part)
-        check_sampling(psfs[index], known, optics[index], planes, part)
+    parts = {index: about_channel(monitor, index, count) for index in wanted}
+    if given:
+        sources = _assign(image, given, channels, wanted)
+        psfs = {index: _fit(*sources[index], image, voxel, parts[index]) for index in wanted}
+    else:
+        require_optics(optics, known, count, "No PSF was given, and a model of it")
+        psfs = {i: _modelled(optics[i], options, image, voxel, parts[i]) for i in wanted}
+    for index, psf in psfs.items():
+        check_sampling(psf, known, optics[index], planes, parts[index])
+        if given and known:
+            check_belongs(
+                psf,
+                known,
+                optics[index],
+                sources[index][0].channels[sources[index][1]].optics,
+                options,
+                parts[index],
+            )
     return voxel, psfs
+
+
+def _modelled(
+    optics: Optics, options: OpticsOptions, image: Volume, voxel: Spacing, monitor: Monitor
+) -> Stack:
+    from rltv_fiji.psf.model import Model
+
+    model = Model(optics, options.sample_index, options.depth_um)
+    psf = model.psf(voxel, reach_for(image.stack_shape))
+    model.report(psf, monitor)
+    return psf
 
 
 def about_channel(monitor: Monitor, index: int, count: int) -> Monitor:

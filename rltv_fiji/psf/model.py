@@ -1,0 +1,207 @@
+"""The PSF of each kind of microscope, on a grid of voxels whose extent follows from the light it holds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rltv_fiji.errors import InputError
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.psf.diffraction import Floats, Focus, through_disc
+from rltv_fiji.psf.measure import Profile, half_widths
+from rltv_fiji.psf.optics import airy_unit_um, check_possible, describe
+from rltv_fiji.psf.prepare import spell
+from rltv_fiji.psf.resample import Vector
+from rltv_fiji.volume import Optics, Spacing, Stack
+
+MOST_VOXELS = 2**27
+_FAINTEST = 0.01  # of the peak: an aberrated PSF is followed along its axis down to this
+_HELD = 0.97  # of the light, first along the axis and then sideways
+_HELD_BY_CAMERA = 0.9  # there the cone of light never ends, and the rest is a nearly even haze
+_MOST_AXIAL_UNITS = 30
+_MOST_LATERAL_UNITS = 60
+
+
+@dataclass(frozen=True)
+class Model:
+    """Complete optics, and what no file states."""
+
+    optics: Optics
+    sample_index: float | None = None
+    depth_um: float = 0.0
+    pinhole_spacing: float = 5.0  # on a spinning disk, in pinhole diameters
+
+    def __post_init__(self) -> None:
+        check_possible(self.optics)
+
+    def psf(self, voxel: Spacing, reach: Sequence[float] | Vector, *, fill: bool = False) -> Stack:
+        """The PSF with its brightest plane in the middle and a sum of 1.
+
+        It extends at most `reach` voxels from its centre, and with `fill` exactly that far.
+        """
+        camera = self.optics.microscope in ("widefield", "spinning-disk")
+        held = _HELD_BY_CAMERA if camera and reach[0] else _HELD
+        planes = int(reach[0] if fill else min(reach[0], math.ceil(self._axial_reach / voxel[0])))
+        radius = math.hypot((reach[1] + 1) * voxel[1], (reach[2] + 1) * voxel[2])
+        if fill:
+            self._refuse_large(planes, reach[1], reach[2], radius)
+        else:
+            self._refuse_large(planes, 0, 0, 0)
+            radius = min(radius, self._lateral_reach(planes * voxel[0]))
+        table = self._table(self._focus_z + np.arange(-planes, planes + 1) * voxel[0], radius)
+        if fill:
+            return _on_pixels(table, self._step, voxel[1:], (int(reach[1]), int(reach[2])))
+
+        rings = table * np.arange(table.shape[1]).clip(1 / 8)
+        if self.optics.microscope != "widefield":
+            light = rings.sum(axis=1)
+            kept = _holding(np.bincount(np.abs(np.arange(-planes, planes + 1)), light), _HELD)
+            middle = slice(planes - min(kept + 1, planes), planes + min(kept + 1, planes) + 1)
+            table, rings = table[middle], rings[middle]
+        side = max(_holding(rings.sum(axis=0), held) * self._step, 2 * self._lateral_unit)
+        half_y, half_x = (int(min(math.ceil(side / voxel[a]), reach[a])) for a in (1, 2))
+        self._refuse_large(len(table) // 2, half_y, half_x, 0)
+        return _on_pixels(table, self._step, voxel[1:], (half_y, half_x))
+
+    def fwhm_um(self) -> Vector:
+        """The widths in Z, Y and X of the optics alone, before any pixel blurs them."""
+        z, axial = self._axis
+        lateral = self._table(np.array([self._focus_z]), 4 * self._lateral_unit)[0]
+        across = 2 * half_widths(Profile(np.arange(len(lateral)) * self._step, lateral))[1]
+        return np.array([half_widths(Profile(z - self._focus_z, axial)).sum(), across, across])
+
+    def report(self, psf: Stack, monitor: Monitor) -> None:
+        if self.sample_index:
+            sample = f"{self.depth_um:g} µm deep in a sample of index {self.sample_index:g}"
+        else:
+            sample = "with a sample of the immersion's index"
+        if self.optics.microscope == "spinning-disk":
+            sample += f" and pinholes {self.pinhole_spacing:g} diameters apart"
+        monitor.note(f"Modelled the PSF for {describe(self.optics)}, {sample}.")
+        size = (
+            f"is the plane of focus, {spell(psf.shape[1:], 9)}"
+            if len(psf) == 1
+            else f"has {spell(psf.shape, 9)}"
+        )
+        monitor.note(f"The PSF {size} voxels; the optics' FWHM is {spell(self.fwhm_um())} µm in Z, Y and X.")
+        if self.depth_um and not self.sample_index:
+            monitor.warn("The depth has no effect on the PSF unless sample_index is given too.")
+
+    @cached_property
+    def _foci(self) -> tuple[Focus, Focus]:
+        """The light that forms the spot, and the light that the pinhole selects."""
+        o = self.optics
+        first, second = {
+            "widefield": (o.emission_nm, o.emission_nm),
+            "two-photon": (o.excitation_nm, o.excitation_nm),
+            "confocal": (o.excitation_nm, o.emission_nm),
+            # A camera resolves the emission, and the pinholes only limit where the excitation counts.
+            "spinning-disk": (o.emission_nm, o.excitation_nm),
+        }[str(o.microscope)]
+        assert first and second and o.na and o.immersion_index
+        rest = (o.na, o.immersion_index, self.sample_index or o.immersion_index, self.depth_um)
+        return Focus(first / 1000, *rest), Focus(second / 1000, *rest)
+
+    @property
+    def _lateral_unit(self) -> float:
+        return self._foci[0].wavelength / self._foci[0].na
+
+    @property
+    def _step(self) -> float:
+        """Between the radii of a table; linear interpolation then errs by 0.2% of the peak."""
+        return self._lateral_unit / 32
+
+    def _table(self, z: Floats, radius: float) -> Floats:
+        """The PSF at each z and at every step from the axis to `radius`."""
+        spot, selected = self._foci
+        count = math.ceil(radius / self._step) + 2
+        table = spot.intensity(z, np.arange(count) * self._step)
+        if self.optics.microscope == "widefield":
+            return table
+        if self.optics.microscope == "two-photon":
+            return table**2
+
+        pinhole = (self.optics.pinhole_au or 0) * airy_unit_um(self.optics.emission_nm or 0, spot.na) / 2
+        discs = {pinhole: 1.0}  # radius -> weight
+        everywhere = 0.0
+        if self.optics.microscope == "spinning-disk":
+            # The disk turns, so the six nearest pinholes act as a ring and all others as an even haze.
+            spacing = 2 * pinhole * self.pinhole_spacing
+            cell = math.sqrt(3) / 2 * spacing**2
+            ring, everywhere = 1.5 * pinhole / spacing, math.pi * pinhole**2 / cell
+            discs |= {
+                spacing + pinhole: ring,
+                spacing - pinhole: -ring,
+                math.sqrt(7 * cell / math.pi): -everywhere,
+            }
+        beyond = min(max(discs), _MOST_LATERAL_UNITS * self._lateral_unit)
+        light = selected.intensity(z, np.arange(count + math.ceil(beyond / self._step) + 1) * self._step)
+        passed = sum(weight * through_disc(light, self._step, count, size) for size, weight in discs.items())
+        return table * (passed + everywhere).clip(0)
+
+    @cached_property
+    def _axis(self) -> tuple[Floats, Floats]:
+        """z, and the PSF on the axis there."""
+        unit = self._foci[0].axial_unit
+        near, far = self._foci[0].crossings()
+        if far - near > 1000 * unit:
+            raise InputError(f"At a depth of {self.depth_um:g} µm these refractive indices leave no focus.")
+        count = math.ceil(16 * ((far - near) / 2 / unit + 12))
+        z = (near + far) / 2 + np.arange(-count, count + 1) * unit / 16
+        return z, np.concatenate([self._table(part, 0)[:, 0] for part in np.array_split(z, count // 256 + 1)])
+
+    @cached_property
+    def _focus_z(self) -> float:
+        z, axial = self._axis
+        best = int(axial[1:-1].argmax()) + 1
+        before, top, after = axial[best - 1 : best + 2]
+        return float(z[best] + (z[1] - z[0]) * (before - after) / (2 * (before - 2 * top + after)))
+
+    @property
+    def _axial_reach(self) -> float:
+        z, axial = self._axis
+        unit = self._foci[0].axial_unit
+        lit = np.abs(z[axial > _FAINTEST * axial.max()] - self._focus_z).max()
+        return float(np.clip(lit, 6 * unit, _MOST_AXIAL_UNITS * unit))
+
+    def _lateral_reach(self, defocus: float) -> float:
+        """The radius of the cone of light, with room for its rings."""
+        spot = self._foci[0]
+        near, far = spot.crossings()
+        cone = (defocus + far - near) * math.tan(math.asin(spot.na / spot.immersion_index))
+        return min(cone + 16 * self._lateral_unit, _MOST_LATERAL_UNITS * self._lateral_unit)
+
+    def _refuse_large(self, planes: float, half_y: float, half_x: float, radius: float) -> None:
+        voxels = (2 * planes + 1) * (2 * half_y + 1) * (2 * half_x + 1)
+        if voxels > MOST_VOXELS or planes > 2000 or radius > 400 * self._lateral_unit:
+            raise InputError(
+                "This PSF would be too large to compute; check that the voxel size is in micrometres, "
+                "or ask for a smaller size."
+            )
+
+
+def _holding(light: Floats, share: float) -> int:
+    return int(np.searchsorted(np.cumsum(light), share * light.sum()))
+
+
+def _on_pixels(table: Floats, step: float, pixel: Sequence[float], half: Sequence[int]) -> Stack:
+    """Integrate each plane over the pixels. One quadrant is mirrored, so the symmetry is exact."""
+    by_radius = np.pad(table.T / table.max(), ((0, 2), (0, 0))).astype(np.float32)
+    last = table.shape[1]
+    positions, weights = [], []
+    for size, count in zip(pixel, half, strict=True):
+        size = min(size / step, 2 * last)  # a pixel that holds the whole PSF need not be searched further
+        nodes, shares = np.polynomial.legendre.leggauss(min(2 + math.ceil(size / 6), 200))
+        positions.append((np.arange(count + 1)[:, None] + nodes / 2) * size)
+        weights.append(shares.astype(np.float32))
+    quadrant = np.zeros((half[0] + 1, half[1] + 1, len(table)), np.float32)
+    for rows, row_weight in zip(positions[0].T, weights[0], strict=True):
+        radii = np.hypot(rows[:, None, None], positions[1]).clip(max=last)
+        below = radii.astype(int)
+        upper = (radii - below).astype(np.float32) * weights[1]
+        for index, share in ((below, weights[1] - upper), (below + 1, upper)):
+            quadrant += row_weight * np.einsum("yxn,yxnz->yxz", share, by_radius[index])
+    psf = np.pad(quadrant.transpose(2, 0, 1), ((0, 0), (half[0], 0), (half[1], 0)), "reflect")
+    return np.ascontiguousarray(psf / np.float32(psf.sum(dtype=float)))
