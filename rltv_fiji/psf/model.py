@@ -164,7 +164,7 @@ class Model:
         z, axial = self._axis
         unit = self._foci[0].axial_unit
         lit = np.abs(z[axial > _FAINTEST * axial.max()] - self._focus_z).max()
-        return float(np.clip(lit, 6 * unit, _MOST_AXIAL_UNITS * unit))
+        return float(np.clip(min(lit, 5 * self.fwhm_um()[0]), 6 * unit, _MOST_AXIAL_UNITS * unit))
 
     def _lateral_reach(self, defocus: float) -> float:
         """The radius of the cone of light, with room for its rings."""

@@ -1,0 +1,107 @@
+"""Average the good beads of one or more stacks into a PSF."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import fft, ndimage, special
+
+from rltv_fiji.errors import InputError
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.psf.background import estimate_background, without_noise
+from rltv_fiji.psf.beads import Bead, Field
+from rltv_fiji.psf.measure import fwhm_um
+from rltv_fiji.psf.prepare import trimmed
+from rltv_fiji.psf.resample import Box, Vector, box_around, corner, sample_centred, shifted
+from rltv_fiji.volume import Spacing, Stack
+
+_REACH = np.array([8, 14, 14])  # widths from a bead's centre: room for the cone of a widefield PSF
+_PASSES = 3
+
+
+def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, monitor: Monitor) -> Stack:
+    """The PSF, centred and with a sum of 1. At least one field must hold a good bead.
+
+    Out of focus the light of neighbouring beads overlaps. Each pass shares every voxel among the beads in
+    proportion to what the last pass's PSF predicts there, so neighbours leave no ghosts in the average.
+    """
+    fields = [field for field in fields if any(_good(field))]
+    widths = np.median([field.widths for field in fields], axis=0)
+    room = [np.maximum(b.centre, np.array(f.pixels.shape) - 1 - b.centre) for f in fields for b in _good(f)]
+    half = np.minimum(np.ceil(_REACH * widths), np.floor(np.median(room, axis=0))).astype(int)
+    offsets = np.ogrid[tuple(slice(-h, h + 1) for h in half)]
+    falloff = ((1 + sum((2 * d / w) ** 2 for d, w in zip(offsets, widths, strict=True))) ** -1.5).astype(
+        np.float32
+    )
+    levels = [[_background(field, bead, half) for bead in _good(field)] for field in fields]
+
+    template = falloff
+    for done in range(_PASSES):
+        monitor.progress(done / _PASSES, "Averaging beads")
+        average, noise = _average(fields, levels, template)
+        template = without_noise(average, noise) / average.max() + 0.01 * falloff
+    if diameter_um:
+        average = _without_bead(average, voxel, diameter_um)
+    psf = trimmed(without_noise(average, noise))
+    return (psf / psf.sum(dtype=float)).astype(np.float32)
+
+
+def _good(field: Field) -> Iterator[Bead]:
+    return (bead for bead in field.beads if not bead.dropped)
+
+
+def _background(field: Field, bead: Bead, half: Vector) -> tuple[Stack, float]:
+    """The level in each plane around a bead, and the noise there."""
+    box = box_around(bead.centre, half, field.pixels.shape)
+    found = estimate_background(field.pixels[box], np.rint(bead.centre - corner(box)))
+    return found.level.astype(np.float32), found.noise if found.white else 0.0
+
+
+def _placed(template: Stack, bead: Bead, field: Field) -> tuple[Box, Stack]:
+    """Where a bead's light falls, and how much of it, to the nearest voxel."""
+    half = np.array(template.shape) // 2
+    box = box_around(bead.centre, half, field.pixels.shape)
+    return box, np.float32(max(bead.height, 1e-20)) * template[shifted(box, half - np.rint(bead.centre))]
+
+
+def _average(
+    fields: Sequence[Field], levels: list[list[tuple[Stack, float]]], template: Stack
+) -> tuple[Stack, float]:
+    """The aligned beads' weighted mean at a height of about 1, and its noise."""
+    half = np.array(template.shape) // 2
+    total, weights = np.zeros_like(template), np.zeros_like(template)
+    variance = heights = 0.0
+    for field, backgrounds in zip(fields, levels, strict=True):
+        everyone = np.zeros_like(field.pixels)
+        for bead in field.beads:
+            box, expected = _placed(template, bead, field)
+            everyone[box] += expected
+        for bead, (level, noise) in zip(_good(field), backgrounds, strict=True):
+            box, expected = _placed(template, bead, field)
+            share = expected / everyone[box]
+            # Weighting a bead by its height, the square of its S/N, is the best choice for photon noise.
+            # Voxels count by the bead's share once more, since a neighbour's light is known less well.
+            centre = bead.centre - corner(box)
+            total += sample_centred((field.pixels[box] - level) * share**2, centre, half)
+            weights += bead.height * sample_centred(share, centre, half).clip(0)
+            variance, heights = variance + noise**2, heights + bead.height
+    return total / np.maximum(weights, np.float32(0.05 * weights.max())), float(np.sqrt(variance) / heights)
+
+
+def _without_bead(average: Stack, voxel: Spacing, diameter_um: float) -> Stack:
+    """Undo the blur of a solid sphere, at the frequencies where the average holds more than noise."""
+    width = float(np.nanmin(fwhm_um(average, voxel)[1:]))
+    if diameter_um > 1.1 * width:
+        raise InputError(
+            f"Beads of {diameter_um:g} µm are too large to show a PSF: their images are {width:.3g} µm wide. "
+            "Check bead_diameter_um and the voxel size."
+        )
+    # A cosine transform mirrors the borders, so that light does not wrap around.
+    spectrum = fft.dctn(average, norm="ortho")
+    axes = np.ix_(*(np.arange(n) / (2 * n * size) for n, size in zip(average.shape, voxel, strict=True)))
+    phase = (np.pi * diameter_um * np.sqrt(sum(axis**2 for axis in axes))).clip(1e-3)
+    sphere = 3 * special.spherical_jn(1, phase) / phase
+    power = ndimage.uniform_filter(spectrum.astype(float) ** 2, 4).clip(1e-300)
+    floor = np.median(power[phase >= np.quantile(phase, 0.8)])
+    signal = (1 - 3 * floor / power).clip(0)
+    inverse = sphere * 1.01 / (sphere**2 + 0.01)
+    return fft.idctn(spectrum * (1 + signal * (inverse - 1)), norm="ortho").astype(np.float32)

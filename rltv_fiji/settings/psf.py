@@ -1,0 +1,49 @@
+"""Options of the commands that model, distil and measure PSFs."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rltv_fiji.settings.base import Count, ImageInput, Positive, option
+from rltv_fiji.settings.files import ReadOptions
+from rltv_fiji.settings.optics import OpticsOptions
+
+
+class ModelSettings(OpticsOptions, ReadOptions):
+    inputs = (
+        ImageInput("image", "Image", "An image whose optics and voxel size fill in what is left out.", False),
+    )
+
+    voxel_size_um: tuple[Positive, Positive, Positive] | None = option(
+        None, "Voxel size (µm)", "Z, Y and X in micrometres, as in the image to restore.", name="voxel_size"
+    )
+    size: tuple[Count, Count, Count] | None = option(
+        None, "Size (voxels)",
+        "Z, Y and X; even sizes grow by one. By default, as large as the light needs. Z 1 is the plane of focus.",
+        advanced=True,
+    )  # fmt: skip
+    pinhole_spacing: Annotated[float, Field(ge=2, le=100)] = option(
+        5.0,
+        "Pinhole spacing",
+        "On a spinning disk, the distance between pinholes over their diameter.",
+        advanced=True,
+    )
+    flip_z: bool = option(
+        False, "Flip Z",
+        "For stacks recorded towards the cover glass; it matters only with a sample index and a depth.",
+        advanced=True,
+    )  # fmt: skip
+
+
+class BeadSettings(ReadOptions):
+    inputs = (
+        ImageInput("stack", "Bead stack", "One or more z-stacks of small beads, recorded alike.", many=True),
+    )
+
+    bead_diameter_um: Positive | None = option(
+        None, "Bead diameter (µm)", "The beads' diameter, to take their own size out of the PSF."
+    )
+
+
+class MeasureSettings(OpticsOptions, ReadOptions):
+    inputs = (ImageInput("psf", "PSF", "A PSF, or a single bead."),)
