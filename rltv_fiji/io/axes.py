@@ -29,7 +29,20 @@ def select_scene(source: Source, number: int) -> Source:
         )
 
     axes = "".join(source.axes[n] for n in kept)
-    return replace(source, axes=axes, shape=tuple(source.shape[n] for n in kept), read=read)
+    scene = replace(source, axes=axes, shape=tuple(source.shape[n] for n in kept), read=read)
+    return _with_y(scene) if "X" in axes and "Y" not in axes else scene
+
+
+def _with_y(source: Source) -> Source:
+    """A scan in XZ or XT is one row high. With no neighbouring row, the step in x serves for y."""
+    at = source.axes.index("X")
+    return replace(
+        source,
+        axes=source.axes.replace("X", "YX"),
+        steps={**source.steps, "Y": source.steps.get("X")},
+        shape=(*source.shape[:at], 1, *source.shape[at:]),
+        read=lambda region: np.expand_dims(source.read(region[:at] + region[at + 1 :]), at),
+    )
 
 
 def name_axes(source: Source, wanted: str | None) -> Source:

@@ -1,5 +1,6 @@
 """Which format a path names."""
 
+import math
 import os
 from pathlib import Path
 
@@ -34,6 +35,11 @@ def image_stem(path: PathLike) -> str:
     """'cell' for cell.lsm and for cell.ome.tif."""
     name, suffix = final_name(path), image_suffix(path)
     return name[: -len(suffix)] if suffix else Path(name).stem
+
+
+def outgrows_tiff(shape: tuple[int, ...], item_bytes: int) -> bool:
+    """Whether planes, a directory for each and the metadata may pass the 4 GB that plain TIFF addresses."""
+    return math.prod(shape[:-2]) * (math.prod(shape[-2:]) * item_bytes + 512) > 2**32 - 2**25
 
 
 def is_zarr_folder(path: Path) -> bool:

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from rltv_fiji.io import optics, zeiss_fields
 from rltv_fiji.io import record as records
+from rltv_fiji.io.formats import outgrows_tiff
 from rltv_fiji.io.source import Source
 from rltv_fiji.io.units import seconds, step_um
 from rltv_fiji.volume import Channel, Volume
 
 _STRAIGHT_LINE = 0  # ImageJ's number for this calibration function
-_CLASSIC_TIFF_BYTES = 2**32 - 2**25
-_DIRECTORY_BYTES = 256
+_LEVEL = "+.8e"  # always of one length, so that a display range can be changed in place
+_NO_LEVEL = format(0, _LEVEL)
 
 
 def plane_count(metadata: Mapping[str, Any]) -> int:
@@ -44,8 +46,9 @@ def describe(source: Source, metadata: Mapping[str, Any], resolution: tuple[floa
     channels = channels_from_info(info, count, _listed(metadata.get("Labels"))[:count])
     luts = _listed(metadata.get("LUTs"))
     if len(luts) == count:
-        colors = (tuple(int(level) for level in lut[:, -1]) for lut in luts)
-        channels = tuple(replace(c, color=color) for c, color in zip(channels, colors, strict=True))  # type: ignore[arg-type]
+        channels = tuple(
+            replace(c, color=optics.color(lut[:, -1])) for c, lut in zip(channels, luts, strict=True)
+        )
     line = metadata.get("cf") == _STRAIGHT_LINE
     return replace(
         source,
@@ -66,6 +69,7 @@ def channels_from_info(info: str, count: int, labels: Sequence[str] = ()) -> tup
     """
     pairs = _info_pairs(info)
     described = records.recorded_channels(records.from_pairs(pairs.items()))
+    described = described or zeiss_fields.channels_from_pairs(pairs)
     marks = [re.match(r"c:(\d+)", label or "") for label in labels]
     numbers = [int(mark[1]) - 1 for mark in marks if mark]
     if len(numbers) == count and all(0 <= number < len(described) for number in numbers):
@@ -95,7 +99,12 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
     """Write a hyperstack of zeros and return where its planes begin. They follow in TZC order."""
     frames, channels, planes, height, width = like.shape
     z, y, x = like.voxel_size_um
-    metadata: dict[str, Any] = {"axes": "TZCYX", "Info": info_text(record)}
+    metadata: dict[str, Any] = {
+        "axes": "TZCYX",
+        "Info": info_text(record),
+        "min": _NO_LEVEL,
+        "max": _NO_LEVEL,
+    }
     if x and y:
         metadata["unit"] = "micron"
     if z:
@@ -109,23 +118,34 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
         colors = (channel.color or (255, 255, 255) for channel in like.channels)
         metadata["LUTs"] = [np.rint(np.outer(color, ramp)).astype(np.uint8) for color in colors]
     if channels > 1:
-        metadata["mode"] = "composite"
+        metadata |= {"mode": "composite", "Ranges": (0.0, 0.0) * channels}
     if "value_scale" in record:
         scale, offset = records.recorded_scaling(record)
         metadata |= {"cf": _STRAIGHT_LINE, "c0": offset, "c1": scale, "vunit": "Gray Value"}
     # Past 4 GB, ImageJ's own files have one directory and then all planes; it cannot open BigTIFF.
-    size = frames * channels * planes * (height * width * dtype.itemsize + _DIRECTORY_BYTES)
     with tifffile.TiffWriter(path, imagej=True, byteorder="<") as writer:
         located = writer.write(
             shape=(frames, planes, channels, height, width),
             dtype=dtype,
             resolution=(1 / x, 1 / y) if x and y else None,
             metadata=metadata,
-            truncate=size > _CLASSIC_TIFF_BYTES,
+            truncate=outgrows_tiff(like.shape, dtype.itemsize),
             returnoffset=True,
         )
     assert located is not None
     return located[0]
+
+
+def set_display_ranges(path: Path, ranges: list[tuple[float, float]]) -> None:
+    """Without them ImageJ sets the contrast by the first plane, which is seldom more than background."""
+    with tifffile.TiffFile(path, mode="r+b") as tiff:
+        tags, description = tiff.pages.first.tags, tiff.pages.first.description
+        for key, level in zip(("min", "max"), ranges[0], strict=True):
+            description = re.sub(rf"(?m)^{key}=.*$", f"{key}={level:{_LEVEL}}", description)
+        if len(ranges) > 1:
+            metadata = {**tags["IJMetadata"].value, "Ranges": np.ravel(ranges).tolist()}
+            tags["IJMetadata"].overwrite(tifffile.imagej_metadata_tag(metadata, "<")[0][3])
+        tags["ImageDescription"].overwrite(description)
 
 
 def _info_pairs(info: str) -> dict[str, str]:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.axes import name_axes, scene_count, select_scene
 from rltv_fiji.io.formats import READERS, PathLike, image_stem, image_suffix, is_zarr_folder
-from rltv_fiji.io.record import recorded_channels
 from rltv_fiji.io.regions import split_key
 from rltv_fiji.io.source import Source, Unreadable, check_size, region_shape
 from rltv_fiji.settings.files import ReadOptions
@@ -63,7 +62,6 @@ def read_volume(path: PathLike, options: ReadOptions | None = None) -> Volume:
     source = pixels.source
     frames, channel_count = pixels.shape[:2]
     z, y, x, interval = (source.steps.get(axis) if axis in source.axes else None for axis in "ZYXT")
-    channels = source.channels or recorded_channels(source.record)
     labels = tuple(map(str, source.record.get("frame_labels", ())))
     notes = source.notes
     if source.scaling not in ((1, 0), _SIGNED_16_BIT):
@@ -71,7 +69,7 @@ def read_volume(path: PathLike, options: ReadOptions | None = None) -> Volume:
     return Volume(
         pixels,
         voxel_size_um=options.voxel_size_um or (z, y, x),
-        channels=channels if len(channels) == channel_count else (),
+        channels=source.channels if len(source.channels) == channel_count else (),
         name=image_stem(pixels.path),
         axes=source.axes,
         frame_interval_s=interval,
@@ -127,6 +125,10 @@ def _choose(sources: list[Source], scene: int | None) -> Source:
         if number < scene_count(source):
             break
         number -= scene_count(source)
+    if source.fault:
+        raise Unreadable(source.fault)
+    if source.dtype.kind not in "buif":
+        raise Unreadable(f"holds {source.dtype} pixels, which are not real numbers")
     return select_scene(source, number)
 
 

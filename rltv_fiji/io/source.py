@@ -20,6 +20,8 @@ MOST_VOXELS = 2**40
 MOST_COMPRESSION = 5000  # beyond what LZW or deflate reach on zeros
 ALWAYS_PLAUSIBLE_BYTES = 2**27
 
+CUT_SHORT = "is cut short or damaged: some of its planes are missing"
+
 
 class Unreadable(Exception):
     """Says what is wrong with a file, as the rest of a sentence that begins with the file's name."""
@@ -41,6 +43,7 @@ class Source:
     record: Mapping[str, Any] = field(default_factory=dict)  # see `record.py`
     scaling: tuple[float, float] = (1.0, 0.0)  # value = stored × first + second
     notes: tuple[str, ...] = ()
+    fault: str | None = None  # why this image cannot be read, as for `Unreadable`
 
     def size(self, axis: str) -> int:
         return math.prod(size for name, size in zip(self.axes, self.shape, strict=True) if name == axis)
@@ -52,8 +55,8 @@ def check_size(planes: int, plane_pixels: int) -> None:
         raise Unreadable("holds no pixels")
     if planes > MOST_PLANES or plane_pixels > MOST_PLANE_PIXELS or planes * plane_pixels > MOST_VOXELS:
         raise Unreadable(
-            f"claims {planes:,} plane(s) of {plane_pixels:,} pixels, past the limit of {MOST_PLANES:,} planes, "
-            f"{MOST_PLANE_PIXELS:,} pixels a plane and {MOST_VOXELS:,} in all"
+            f"claims {planes:,} plane(s) of {plane_pixels:,} pixels, past the limit of {MOST_PLANES:,} "
+            f"planes, {MOST_PLANE_PIXELS:,} pixels a plane and {MOST_VOXELS:,} in all"
         )
 
 
@@ -61,8 +64,15 @@ def check_fits(pixel_bytes: int, file_bytes: int, compressed: bool) -> None:
     room = max(MOST_COMPRESSION * file_bytes, ALWAYS_PLAUSIBLE_BYTES) if compressed else file_bytes
     if pixel_bytes > room:
         raise Unreadable(
-            f"is cut short or damaged: it claims {pixel_bytes:,} bytes of pixels but holds {file_bytes:,} bytes"
+            f"is cut short or damaged: it claims {pixel_bytes:,} bytes of pixels but has {file_bytes:,}"
         )
+
+
+def stopped_early(whole: int, started: int) -> tuple[str, ...]:
+    """The note for a time series that was stopped partway."""
+    return (f"Only the first {whole} of its {started} time points are complete and are read.",) * (
+        whole < started
+    )
 
 
 def region_shape(region: Region) -> tuple[int, ...]:

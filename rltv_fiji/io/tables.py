@@ -12,7 +12,7 @@ from rltv_fiji.outcome import Table
 
 
 def write_table(table: Table, path: PathLike) -> None:
-    """UTF-8. Excel assumes a local code page unless a byte-order mark leads, so text beyond ASCII gets one."""
+    """UTF-8, with a byte-order mark if text is beyond ASCII: else Excel assumes a local code page."""
     columns = table.columns
     rows = [[_cell(name) for name in columns], *([_cell(row.get(name)) for name in columns] for row in table)]
     encoding = "ascii" if all(cell.isascii() for row in rows for cell in row) else "utf-8-sig"

@@ -9,9 +9,9 @@ from typing import Any
 
 import tifffile
 
-from rltv_fiji.io import imagej
-from rltv_fiji.io.source import Source, Unreadable, check_size
-from rltv_fiji.io.tiff_pixels import CUT_SHORT, TiffPixels
+from rltv_fiji.io import imagej, lsm, ome
+from rltv_fiji.io.source import CUT_SHORT, Source, Unreadable, check_size
+from rltv_fiji.io.tiff_pixels import TiffPixels
 from rltv_fiji.io.units import step_um
 
 # tifffile logs what is wrong with a file and reads on. We check for ourselves and say it in one sentence.
@@ -22,29 +22,40 @@ _LARGEST_PLAIN_PIXEL_UM = 20.0  # anything coarser is a size for printing
 
 
 def open_sources(path: Path) -> list[Source]:
-    with tifffile.TiffFile(path) as tiff:
+    # Micro-Manager's files are read by their OME metadata, like any other program's.
+    with tifffile.TiffFile(path, is_mmstack=False) as tiff:
         first = _first_page(tiff)
         if tiff.is_lsm:
-            from rltv_fiji.io import lsm
-
-            return [lsm.describe(_source(tiff.series[0]), tiff.lsm_metadata)]
+            return [lsm.describe(_source(_series(tiff, "lsm")[0]), tiff.lsm_metadata or {})]
         if tiff.is_ome:
-            from rltv_fiji.io import ome
+            return _ome_sources(path, first.description)
+        if not tiff.is_imagej:
+            return _plain_sources(tiff)
+        metadata = tiff.imagej_metadata or {}
+        check_size(imagej.plane_count(metadata), 1)
+        source = _source(_series(tiff, "imagej")[0])
+        if math.prod(source.shape) < int(metadata.get("images", 1)) * first.imagelength * first.imagewidth:
+            raise Unreadable(CUT_SHORT)
+        return [imagej.describe(source, metadata, first.resolution)]
 
-            images = ome.parse(first.description)
-            if images:
-                return ome.describe([_source(series) for series in _series(tiff, "ome")], images)
-        if tiff.is_imagej:
-            metadata = tiff.imagej_metadata or {}
-            check_size(imagej.plane_count(metadata), 1)
-            source = _source(_series(tiff, "imagej")[0])
-            if (
-                math.prod(source.shape)
-                < int(metadata.get("images", 1)) * first.imagelength * first.imagewidth
-            ):
-                raise Unreadable(CUT_SHORT)
-            return [imagej.describe(source, metadata, first.resolution)]
-        return _plain_sources(tiff)
+
+def _ome_sources(path: Path, xml: str) -> list[Source]:
+    document = ome.parse(xml)
+    if document.companion:
+        companion = path.with_name(Path(document.companion).name)
+        if not companion.is_file():
+            raise Unreadable(f"keeps its axes and voxel size in '{companion.name}', which is not beside it")
+        is_text = companion.suffix.lower() in (".ome", ".xml")
+        xml = companion.read_text("utf-8-sig") if is_text else tifffile.tiffcomment(companion) or ""
+        document = ome.parse(xml)
+    with tifffile.TiffFile(path, omexml=xml, is_mmstack=False) as tiff:
+        found = _series(tiff, "ome")
+        if len(found) != len(document.images):
+            raise Unreadable("lacks some of its images: it is cut short, or files of its set are missing")
+        return [
+            ome.describe(replace(_source(series), format="OME-TIFF"), document, image)
+            for series, image in zip(found, document.images, strict=True)
+        ]
 
 
 def _first_page(tiff: Any) -> Any:
@@ -57,6 +68,7 @@ def _first_page(tiff: Any) -> Any:
 
 def _series(tiff: Any, kind: str) -> list[Any]:
     """tifffile falls back to bare pages where the metadata promise more than the file holds."""
+    tiff.is_shaped = False
     if not tiff.series or tiff.series[0].kind != kind:
         raise Unreadable(CUT_SHORT)
     return list(tiff.series)
@@ -85,8 +97,8 @@ def _calibrated(source: Source, page: Any) -> Source:
 
 def _source(series: Any) -> Source:
     key = series.keyframe
-    if key.dtype is None or key.dtype.kind not in "buif":
-        raise Unreadable("holds pixels that are not real numbers")
+    if key.dtype is None:
+        raise Unreadable("holds pixels of an unknown type")
     page_pixels = key.imagelength * key.imagewidth
     check_size(math.prod(series.shape) // max(page_pixels, 1), page_pixels)
     # The series' last dimensions are those of a page; the others count pages.

@@ -1,4 +1,4 @@
-"""Regions of a TIFF series. tifffile finds and decodes strips and tiles; only those in the region are read."""
+"""Regions of a TIFF series. tifffile finds and decodes strips and tiles; only those needed are read."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.threads import allowed_threads
-from rltv_fiji.io.source import Region, Unreadable, check_fits, flat_index, indices, region_shape
+from rltv_fiji.io.source import CUT_SHORT, Region, Unreadable, check_fits, flat_index, indices, region_shape
 
-CUT_SHORT = "is cut short: some of its planes are missing"
 _BYTES_WORTH_THREADS = 2**20
 
 
@@ -25,7 +24,7 @@ class _Page(NamedTuple):
 
 
 class TiffPixels:
-    """Its dimensions are `leading`, which count pages, then a page's: separate samples, depth, Y, X, samples."""
+    """Dimensions: `leading`, which count pages, then a page's separate samples, depth, Y, X and samples."""
 
     def __init__(self, series: Any, leading: tuple[int, ...]) -> None:
         key = series.keyframe
@@ -37,12 +36,14 @@ class TiffPixels:
             key.bitspersample == 8 * self.dtype.itemsize
         )
         self._decode, self._jpeg_tables = key.decode, key.jpegtables
-        depth, height, width = self.page_shape[1:4]
+        height, width = self.page_shape[2:4]
         self._segment = (
             (key.tiledepth, key.tilelength, key.tilewidth)
             if key.is_tiled
             else (1, min(key.rowsperstrip or height, height), width)
         )
+        steps = zip(self.page_shape[:4], (1, *self._segment), strict=True)
+        self._grid = [math.ceil(size / step) for size, step in steps]
         self._whole_rows = self._raw and not key.is_tiled
         self._pages = self._locate(series, math.prod(leading))
 
@@ -66,7 +67,14 @@ class TiffPixels:
         return found
 
     def _page(self, page: Any) -> _Page:
-        path, offsets, counts = page.parent.filehandle.path, page.dataoffsets, page.databytecounts
+        segments = math.prod(self._grid)  # two-channel LSM files list a third, empty strip
+        path, offsets, counts = (
+            page.parent.filehandle.path,
+            page.dataoffsets[:segments],
+            page.databytecounts[:segments],
+        )
+        if len(offsets) < segments:
+            raise Unreadable(CUT_SHORT)
         joined = self._whole_rows and all(
             offset + count == following
             for offset, count, following in zip(offsets, counts, offsets[1:], strict=False)
@@ -93,27 +101,28 @@ class TiffPixels:
         return block if block.dtype.isnative else block.byteswap(inplace=True).view(self.dtype)
 
     def _read_page(self, file: FileIO, page: _Page, region: Region, out: NDArray[Any]) -> None:
-        if self._whole_rows and len(page.offsets) == 1:
-            self._read_rows(file, page.offsets[0], region, out)
+        if self._whole_rows and len(page.offsets) in (1, self.page_shape[0]):
+            self._read_rows(file, page.offsets, region, out)
             return
-        segment = (1, *self._segment)
-        grid = [math.ceil(size / step) for size, step in zip(self.page_shape, segment, strict=False)]
-        spans = [_overlaps(part, step) for part, step in zip(region, segment, strict=False)]
+        spans = [_overlaps(part, step) for part, step in zip(region, (1, *self._segment), strict=False)]
         for cell in product(*spans):
             position, inside, target = zip(*cell, strict=True)
-            number = flat_index(position, grid)
+            number = flat_index(position, self._grid)
             file.seek(page.offsets[number])
             decoded = self._decode(file.read(page.counts[number]), number, jpegtables=self._jpeg_tables)[0]
             out[target] = decoded[None][(*inside, region[4])]
 
-    def _read_rows(self, file: FileIO, start: int, region: Region, out: NDArray[Any]) -> None:
+    def _read_rows(self, file: FileIO, starts: Sequence[int], region: Region, out: NDArray[Any]) -> None:
+        """From a page that lies in one piece, or in one for each separate sample."""
         row_shape = self.page_shape[3:]
         row_bytes = math.prod(row_shape) * self.dtype.itemsize
         planes = out.reshape(-1, *out.shape[2:])
         whole = planes.shape[2:] == row_shape
-        for plane, index in zip(planes, indices(region[:2]), strict=True):
+        for plane, (sample, depth) in zip(planes, indices(region[:2]), strict=True):
             rows = plane if whole else np.empty((len(plane), *row_shape), out.dtype)
-            file.seek(start + row_bytes * flat_index((*index, region[2].start), self.page_shape[:3]))
+            piece, within = (sample, 0) if len(starts) > 1 else (0, sample)
+            row = flat_index((within, depth, region[2].start), self.page_shape[:3])
+            file.seek(starts[piece] + row * row_bytes)
             unread = rows.reshape(-1).view(np.uint8)
             while len(unread):  # one call reads at most 2 GB
                 if not (count := file.readinto(unread.data)):
@@ -124,7 +133,7 @@ class TiffPixels:
 
 
 def _overlaps(part: slice, step: int) -> list[tuple[int, slice, slice]]:
-    """For each segment along one axis that `part` touches: its number, and the overlap in it and in `part`."""
+    """For each segment that `part` touches: its number, and the overlap within it and within `part`."""
     overlaps = []
     for number in range(part.start // step, math.ceil(part.stop / step)):
         origin = number * step

@@ -2,10 +2,11 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,13 @@ class Output:
                         file.seek(start + number * row_bytes)
                         file.write(run.data)
 
+    def set_display_ranges(self, ranges: Sequence[tuple[float, float]]) -> None:
+        """Tell viewers each channel's lowest and highest value. Call it once, from one process."""
+        writer = _writer(self.path)
+        if hasattr(writer, "set_display_ranges"):  # OME-TIFF has no place for them
+            with write_errors(self.path):
+                writer.set_display_ranges(self.path, [r if np.isfinite(r).all() else (0, 0) for r in ranges])
+
     def _locate(self, frame: int, channel: int, plane: int) -> tuple[Path, int]:
         if self.start is None:
             from rltv_fiji.io.ome_zarr import chunk_path
@@ -90,8 +98,12 @@ def write_volume(
         scale, offset = _fit_16_bits(volume)
         record |= {"value_scale": scale, "value_offset": offset}
     output = _create(volume, path, np.dtype("<u2" if bits == "16" else "<f4"), record)
+    ranges = [(math.inf, -math.inf)] * volume.shape[1]
     for key, slab in _slabs(volume):
-        output[key] = np.rint((slab - np.float64(offset)) / scale) if bits == "16" else slab
+        output[key] = stored = np.rint((slab - np.float64(offset)) / scale) if bits == "16" else slab
+        low, high = ranges[key[1]]
+        ranges[key[1]] = min(low, float(stored.min())), max(high, float(stored.max()))
+    output.set_display_ranges(ranges)
 
 
 def _create(like: Volume, path: PathLike, dtype: np.dtype[Any], record: Mapping[str, Any]) -> Output:
@@ -104,10 +116,12 @@ def _create(like: Volume, path: PathLike, dtype: np.dtype[Any], record: Mapping[
                 f"Cannot write '{path.with_name(final_name(path))}': the disk is too full, with "
                 f"{free.free / 1e6:,.1f} MB free of the {needed / 1e6:,.1f} MB needed."
             )
-        start = import_module(f"rltv_fiji.io.{_WRITERS[image_suffix(path)]}").create(
-            path, like, dtype, record
-        )
+        start = _writer(path).create(path, like, dtype, record)
     return Output(path, like.shape, dtype, start)
+
+
+def _writer(path: Path) -> ModuleType:
+    return import_module(f"rltv_fiji.io.{_WRITERS[image_suffix(path)]}")
 
 
 def _slabs(volume: Volume) -> Iterator[tuple[tuple[int, int, slice], NDArray[Any]]]:

@@ -15,7 +15,10 @@ class ReadOptions(Settings):
         advanced=True, name="voxel_size",
     )  # fmt: skip
     axes: str | None = option(
-        None, "Axes", "What the image's dimensions are, such as ZYX or TZCYX.", advanced=True
+        None,
+        "Axes",
+        "The image's dimensions, such as ZYX or TZCYX; sizes, as in TZ16C2YX, divide its planes.",
+        advanced=True,
     )
     scene: Count | None = option(
         None, "Scene", "Which image of a file that holds several, counted from 1.", advanced=True
@@ -34,3 +37,5 @@ class WriteOptions(Settings):
 
 class InfoSettings(ReadOptions):
     inputs = (IMAGE,)
+
+    scene: Count | None = option(1, "Scene", "Which image of a file that holds several, counted from 1.")
