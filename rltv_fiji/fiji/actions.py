@@ -1,0 +1,143 @@
+"""What each menu command does."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from rltv_fiji.commands.table import Command
+from rltv_fiji.errors import Cancelled, InputError
+from rltv_fiji.fiji.call import Call
+from rltv_fiji.fiji.dialog import CommandDialog
+from rltv_fiji.fiji.display import show_outcome
+from rltv_fiji.fiji.form import OK, Form, choose_file
+from rltv_fiji.fiji.images import Look, make_image
+from rltv_fiji.fiji.java import JavaObject
+from rltv_fiji.fiji.job import run_job
+from rltv_fiji.fiji.macro_options import Texts, to_values
+from rltv_fiji.fiji.request import make_request
+from rltv_fiji.fiji.spill import remove_unused
+from rltv_fiji.fiji.windows import Window, current_window
+from rltv_fiji.io.atomic import staged
+from rltv_fiji.io.read import list_scenes, read_settings, read_volume
+from rltv_fiji.io.settings_file import save_settings_file
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.outcome import Outcome
+from rltv_fiji.settings.base import Count, Settings, option
+from rltv_fiji.settings.files import ReadOptions
+
+
+class OpenOptions(ReadOptions):
+    path: Path = option(..., "File", "An LSM, TIFF, CZI, ND2 or LIF file, or an OME-Zarr folder.")
+
+
+class IterateOptions(Settings):
+    frame: Count | None = option(None, "Frame", "The slider's position; by default, where it is.")
+
+
+class SaveOptions(Settings):
+    path: Path = option(..., "File", "The TOML file to write.")
+    overwrite: bool = option(False, "Overwrite", "Replace the file if it exists.")
+
+
+def run_table_command(call: Call, command: Command) -> Outcome:
+    remove_unused(call.java)
+    if not call.interactive:
+        return _run(call, command, call.options())
+    dialog = CommandDialog(call, command)
+    while True:
+        try:
+            return _run(call, command, dialog.ask(), dialog.window)
+        except InputError as error:  # back to the dialog, with nothing to type again
+            call.tell(str(error))
+
+
+def _run(call: Call, command: Command, texts: Texts, window: Window | None = None) -> Outcome:
+    request = make_request(call.java, command, texts, window)
+    call.java.type("ij.IJ").resetEscape()
+    outcome, images = run_job(call.java, call.title, request.run)
+    shown = replace(outcome, tables={}) if request.files.output else outcome
+    show_outcome(call.java, shown, images, request.name)
+    call.record(texts, with_image=request.first is not None)
+    return outcome
+
+
+def open_file(call: Call) -> None:
+    remove_unused(call.java)
+    texts = _ask_for_file(call) if call.interactive else call.options()
+    options = OpenOptions.build(to_values(texts, OpenOptions.options()))
+
+    def read(monitor: Monitor) -> JavaObject:
+        volume = read_volume(options.path, options)
+        for note in volume.notes:
+            monitor.note(f"{volume.name}: {note}")
+        return make_image(call.java, volume, monitor, settings=read_settings(options.path))
+
+    title = options.path.name + (f" scene {options.scene}" if options.scene else "")
+    show_outcome(call.java, Outcome(), {"": run_job(call.java, call.title, read)}, title)
+    call.record(texts, with_image=False)
+
+
+def _ask_for_file(call: Call) -> Texts:
+    chosen = choose_file(call.java, call.title)
+    if chosen is None:
+        raise Cancelled
+    # A file chooser cannot pick a folder, so any file inside an OME-Zarr stands for it.
+    path = next((folder for folder in Path(chosen).parents if folder.suffix.lower() == ".zarr"), Path(chosen))
+    scenes = list_scenes(path)
+    if len(scenes) == 1:
+        return {"path": [str(path)]}
+    form = Form(call.java, call.title)
+    form.heading(f"{path.name} holds {len(scenes)} images.")
+    form.choice("scene", "Scene", {str(n): f"{n}: {scene}" for n, scene in enumerate(scenes, 1)}, "1")
+    form.show()
+    if form.wait() != OK:
+        raise Cancelled
+    return {"path": [str(path)], "scene": [form.value("scene")]}
+
+
+def use_iterate(call: Call) -> None:
+    """Copy one position of the slider of an iterate stack or a sweep into an image of its own."""
+    window = current_window(call.java)
+    options = IterateOptions.build(to_values(call.options(), IterateOptions.options()))
+    labels = window.record.get("frame_labels")
+    if not isinstance(labels, list) or len(labels) != window.frames:
+        raise InputError(
+            f"'{window.title}' is not a stack of iterates; select that window and move its slider."
+        )
+    frame = options.frame or int(window.image.getT())
+    if frame > window.frames:
+        raise InputError(f"The option 'frame' is {frame}, but '{window.title}' has {window.frames}.")
+    label, settings = str(labels[frame - 1]), window.record.get("settings")
+    numbers = re.match(r"iteration (\d+(?:[,/] ?\d+)*)", label, re.IGNORECASE)
+    counts = [int(number) for number in re.findall(r"\d+", numbers[1])] if numbers else []
+    settings = settings | {"iterations": counts} if counts and isinstance(settings, dict) else None
+
+    def copy(monitor: Monitor) -> JavaObject:
+        volume = window.volume()
+        monitor.note(f"{volume.name}: Took {label}.")
+        iterate = replace(volume, pixels=volume.pixels[frame - 1 : frame])
+        return make_image(call.java, iterate, monitor, Look.of(window), settings)
+
+    key = f"iteration_{max(counts)}" if counts else f"frame_{frame}"
+    name = re.sub(r"_iterates(-\d+)?$", "", window.name)
+    show_outcome(call.java, Outcome(), {key: run_job(call.java, call.title, copy)}, name)
+    call.record({"frame": [str(frame)]})
+
+
+def save_settings(call: Call) -> None:
+    """Write the settings that made the current image, with every automatic choice filled in."""
+    window = current_window(call.java)
+    settings = window.record.get("settings")
+    if not isinstance(settings, dict):
+        raise InputError(f"'{window.title}' was not made by an RL-TV command, so it carries no settings.")
+    texts = call.options()
+    if call.interactive:
+        chooser = call.java.type("ij.io.SaveDialog")(call.title, window.name, ".toml")
+        if chooser.getFileName() is None:
+            raise Cancelled
+        texts = {"path": [f"{chooser.getDirectory()}{chooser.getFileName()}"]}
+    options = SaveOptions.build(to_values(texts, SaveOptions.options()))
+    # The file chooser has asked before replacing.
+    with staged([options.path], overwrite=options.overwrite or call.interactive) as (draft,):
+        save_settings_file(settings, draft)
+    call.record(texts)

@@ -1,0 +1,95 @@
+"""The terminal's commands for Fiji: `gui`, `macro`, `install` and `doctor`. Each returns an exit status."""
+
+import sys
+import time
+from pathlib import Path
+
+from rltv_fiji.errors import InputError, RltvError
+from rltv_fiji.fiji.hosts import HOW_TO_NAME, Host, find_host, has_display
+
+_WATCH_S = 0.5
+
+
+def gui(fiji: Path | None = None) -> int:
+    """Start the user's Fiji, or else plain ImageJ, with the RL-TV menu. Returns when it is quit."""
+    host = find_host(fiji)
+    if not has_display():
+        raise RltvError("There is no display to show ImageJ on; 'rltv-fiji macro' runs a macro without one.")
+    from rltv_fiji.fiji.jvm import start_java
+
+    if not host:
+        print(f"No Fiji was found, so plain ImageJ starts. To use your own, {HOW_TO_NAME}.", file=sys.stderr)
+    start_java(host, headless=False)
+    if sys.platform == "darwin":  # where windows need the main thread to themselves
+        import jpype
+
+        jpype.setupGuiEnvironment(lambda: _serve(host))
+    else:
+        _serve(host)
+    return 0
+
+
+def open_main_window(host: Host | None) -> None:
+    from rltv_fiji.fiji.embedded import JAVA
+
+    try:
+        JAVA.type("java.awt.Toolkit").getDefaultToolkit()
+    except (JAVA.error, RuntimeError) as error:
+        raise RltvError(
+            f"Java cannot open windows ({error}); it needs a display, and a Java that is not 'headless'."
+        ) from None
+    if host and host.is_imagej2:
+        import imagej
+
+        imagej.init(str(host.folder), mode="interactive:force").ui().showUI()
+    else:
+        JAVA.type("ij.ImageJ")().exitWhenQuitting(True)
+
+
+def _serve(host: Host | None) -> None:
+    """ImageJ's Quit ends the process. Until then, put back the menu whenever Refresh Menus has dropped it."""
+    from rltv_fiji.fiji.embedded import add_commands, keep_commands
+
+    open_main_window(host)
+    add_commands()
+    while keep_commands():
+        time.sleep(_WATCH_S)
+
+
+def macro(file: Path, argument: str = "", fiji: Path | None = None) -> int:
+    """Run a macro file with no window. The status is 0 only if it ran to its end."""
+    try:
+        code = Path(file).expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read the macro '{file}': {str(error.strerror).lower()}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"The macro '{file}' is not UTF-8 text; save it as UTF-8.") from None
+    from rltv_fiji.fiji.headless import run_macro
+
+    run_macro(code, argument, Path(file), find_host(fiji))
+    return 0
+
+
+def install(directory: Path | None = None, undo: bool = False) -> int:
+    """Add the menu to a Fiji that is started by itself, served by this Python; or remove it."""
+    from rltv_fiji.fiji.install import add_menu, jar_path, remove_menu
+
+    host = find_host(directory)
+    if host is None:
+        raise RltvError(f"No Fiji or ImageJ was found; {HOW_TO_NAME}, as in 'rltv-fiji install ~/Fiji.app'.")
+    if undo:
+        print(f"Removed {jar_path(host)}." if remove_menu(host) else f"The {host} has no RL-TV menu.")
+    else:
+        add_menu(host)
+        print(f"Wrote {jar_path(host)}. Restart Fiji and look under Plugins > RL-TV.")
+    return 0
+
+
+def doctor() -> int:
+    """Say what was found and what to do about the rest. The status is 1 if something is broken or lacking."""
+    from rltv_fiji.fiji.doctor import examine
+
+    findings = list(examine())
+    for finding in findings:
+        print(finding)
+    return int(any(finding.is_fault for finding in findings))

@@ -1,0 +1,131 @@
+"""One run of a command of the table, from option texts as a dialog or a macro gives them to its windows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from rltv_fiji.commands.run import run_command
+from rltv_fiji.commands.table import Command
+from rltv_fiji.errors import InputError
+from rltv_fiji.fiji.images import Look, make_image
+from rltv_fiji.fiji.java import Java, JavaObject
+from rltv_fiji.fiji.macro_options import Texts, to_values
+from rltv_fiji.fiji.windows import Window, current_window, find_image
+from rltv_fiji.io.formats import image_stem
+from rltv_fiji.io.settings_file import load_settings_file
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.outcome import Outcome
+from rltv_fiji.settings.base import Option, Settings, option
+from rltv_fiji.settings.files import WriteOptions
+from rltv_fiji.volume import Volume
+
+_ITERATES_BYTES = 2**27
+_FEWEST_ITERATES, _MOST_ITERATES = 4, 10
+_SHARE_OF_HEAP = {True: 0.7, False: 0.3}  # for the result, and for what only accompanies it
+
+
+class FileOptions(WriteOptions):
+    """What every command takes in Fiji beside its own options."""
+
+    settings: Path | None = option(
+        None, "Settings file", "A file of options, which those given here override."
+    )
+    output: Path | None = option(
+        None, "Save as",
+        "Also save the result in this file, with its tables and plots beside it, and open only the result.",
+        advanced=True,
+    )  # fmt: skip
+
+
+def file_options(command: Command) -> list[Option]:
+    own = {option.name for option in command.settings.options()}
+    return [option for option in FileOptions.options() if option.name not in own]
+
+
+@dataclass(frozen=True)
+class Request:
+    java: Java
+    command: Command
+    settings: Settings
+    files: FileOptions
+    sources: dict[str, list[Window | Path]]
+    keeps_by_default: bool
+
+    @property
+    def first(self) -> Window | Path | None:
+        return next(iter(next(iter(self.sources.values()), [])), None)
+
+    @property
+    def name(self) -> str:
+        """What the titles of the results begin with."""
+        if isinstance(self.first, Window):
+            return self.first.name
+        return image_stem(self.first) if self.first else ""
+
+    def run(
+        self, monitor: Monitor, crop: Callable[[Volume], Volume] | None = None
+    ) -> tuple[Outcome, dict[str, JavaObject]]:
+        """The outcome, and its images made ready to be shown. With `crop`, a preview of the first image."""
+        look = Look.of(self.first) if isinstance(self.first, Window) else None
+        images: dict[str, Any] = {}
+        for wanted in self.command.settings.inputs:
+            loaded = [self._load(source, monitor, crop) for source in self.sources[wanted.name]]
+            images[wanted.name] = loaded if wanted.many else next(iter(loaded), None)
+        settings = self._with_iterates(next(iter(images.values()), None)) if crop is None else self.settings
+        outcome = self._compute(images, settings, monitor.part(0, 0.95))
+        if self.files.output or crop:
+            outcome = replace(outcome, images=dict(list(outcome.images.items())[:1]), plots={}, pictures={})
+        recorded = outcome.settings.changed() if outcome.settings else None
+        return outcome, {
+            key: make_image(
+                self.java, volume, monitor.part(0.95, 1), look, recorded, _SHARE_OF_HEAP[not index]
+            )
+            for index, (key, volume) in enumerate(outcome.images.items())
+        }
+
+    def _compute(self, images: dict[str, Any], settings: Settings, monitor: Monitor) -> Outcome:
+        return run_command(self.command, images, settings, monitor)
+
+    def _load(self, source: Window | Path, monitor: Monitor, crop: Callable[[Volume], Volume] | None) -> Any:
+        if isinstance(source, Path):
+            return source
+        if source is not self.first or self.command.settings.inputs[0].name == "psf":
+            if source.frames_may_be_slices and self.command.name != "compare":
+                monitor.note(f"{source.name}: Its {source.frames} frames are taken as z slices.")
+                return source.snapshot(source.axes.replace("T", "Z"))
+            return source.snapshot()
+        axes = getattr(self.settings, "axes", None)
+        if self.command.name != "info":
+            source.require_clear_axes(axes)
+        return crop(source.volume(axes)) if crop else source.snapshot(axes)
+
+    def _with_iterates(self, image: Any) -> Settings:
+        """Fewer of a large image, so that looking back costs little time and memory."""
+        if not self.keeps_by_default:
+            return self.settings
+        size = 4 * math.prod(image.shape) if isinstance(image, Volume) else _ITERATES_BYTES
+        return self.settings.replace(keep=min(max(_ITERATES_BYTES // size, _FEWEST_ITERATES), _MOST_ITERATES))
+
+
+def make_request(java: Java, command: Command, texts: Texts, current: Window | None = None) -> Request:
+    """The first image is `current` or else ImageJ's current one, unless the options name another."""
+    model, extra = command.settings, file_options(command)
+    names = {wanted.name for wanted in model.inputs}
+    values = to_values({key: texts[key] for key in texts if key not in names}, [*model.options(), *extra])
+    files = FileOptions.build({item.name: values.pop(item.name) for item in extra if item.name in values})
+    values = (load_settings_file(files.settings) if files.settings else {}) | values
+    sources: dict[str, list[Window | Path]] = {}
+    for index, wanted in enumerate(model.inputs):
+        saved = values.pop(wanted.name, [])
+        given = texts.get(wanted.name) or (saved if isinstance(saved, list) else [saved])
+        if len(given) > 1 and not wanted.many:
+            raise InputError(f"The option '{wanted.name}' is given twice.")
+        sources[wanted.name] = [find_image(java, str(name)) for name in given]
+        if not given and wanted.required and not index:
+            sources[wanted.name] = [current or current_window(java)]
+    unasked = "keep" in model.model_fields and values.get("keep") is None and values.get("keep_every") is None
+    if str(values.get("keep")) == "0":
+        del values["keep"]
+    return Request(java, command, model.build(values), files, sources, unasked and not files.output)

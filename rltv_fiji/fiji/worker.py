@@ -1,0 +1,25 @@
+"""The process that the installed menu starts for one command: `python -m rltv_fiji.fiji.worker TITLE`."""
+
+import os
+import sys
+from contextlib import suppress
+
+
+def main() -> None:
+    # The pipes carry only requests. Nobody reads what a library prints, and a full pipe would block it.
+    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in range(3):
+        os.dup2(nowhere, descriptor)
+
+    from rltv_fiji.fiji.menu import execute
+    from rltv_fiji.fiji.remote import Disconnected, RemoteJava
+
+    java = RemoteJava(source, sink)
+    with suppress(Disconnected):
+        execute(java, sys.argv[1])
+        java.close()
+
+
+if __name__ == "__main__":
+    main()
