@@ -12,7 +12,7 @@ from rltv_fiji.psf.measure import brightest, rough_fwhm
 from rltv_fiji.psf.resample import Vector, box_around
 from rltv_fiji.volume import Stack
 
-_NEGLIGIBLE = 0.01  # of the PSF's light
+_NEGLIGIBLE = 0.02  # of the PSF's light
 _DARKEST = 0.04  # of its voxels
 _FEWEST_VOXELS = 200  # a smaller PSF has no room for a background to show
 
@@ -20,8 +20,9 @@ _FEWEST_VOXELS = 200  # a smaller PSF has no room for a background to show
 @dataclass(frozen=True)
 class Background:
     level: Stack  # one value for each plane, shaped (Z, 1, 1)
-    noise: float  # standard deviation of one voxel
+    noise: Stack  # the standard deviation of one voxel, shaped likewise
     white: bool = False  # whether that noise is independent from voxel to voxel
+    sectioned: bool = False  # whether the spot's light fades out of focus
 
 
 def smoothed(stack: Stack, sigma: float | Vector = 1.0) -> Stack:
@@ -36,12 +37,13 @@ def find_background(psf: Stack) -> Background | None:
     if psf.size < _FEWEST_VOXELS:
         return None
     if _is_computed(psf):
-        found = Background(np.full((len(psf), 1, 1), psf.min()), 0.0)
+        found = Background(np.full((len(psf), 1, 1), psf.min()), np.zeros((len(psf), 1, 1)))
     else:
         found = estimate_background(psf)
     level, peak = float(found.level.mean()), float(psf.max())
-    if max(abs(level), 0.4 * found.noise) * psf.size < _NEGLIGIBLE * np.abs(psf).sum(dtype=float):
-        return None  # 0.4 sigma is the mean of noise whose negative half is cut away
+    # Noise around 0 would become a pedestal as soon as its negative half is cut away.
+    if max(abs(level) * psf.size, -psf.clip(max=0).sum()) < _NEGLIGIBLE * np.abs(psf).sum(dtype=float):
+        return None
     if found.white:
         return found
     # Without noise, only a plateau tells an offset from tails that the border cut.
@@ -71,32 +73,44 @@ def estimate_background(stack: Stack, peak: Vector | None = None) -> Background:
     dark = measured & (local <= np.quantile(local[measured], max(_DARKEST, min(60 / stack.size, 0.3))))
     values = stack[dark].astype(float)
     values = values[np.abs(values - values.mean()) <= 6 * values.std()]  # hot pixels
-    level, noise = np.full((len(stack), 1, 1), values.mean()), float(values.std())
-
+    level, noise = (np.full((len(stack), 1, 1), value) for value in (values.mean(), values.std()))
     # Diffraction rings are smooth along at least one axis, and noise along none.
-    bends = [
-        ndimage.correlate1d(stack, [1, -2, 1], axis, np.float32, "mirror")[dark].std() / np.sqrt(6)
-        for axis in range(3)
-        if stack.shape[axis] > 2
-    ]
-    white = min(bends, default=0) > 0.6 * noise > 0
-    if white and _is_sectioned(stack - level, peak):
-        # Out of focus such a PSF sends no light to the sides, so each plane shows its own level there.
-        sides = local.mean(axis=0)
-        chosen = measured & (sides <= np.quantile(sides, 0.25))
-        planes = (stack * chosen).sum(axis=(1, 2), dtype=float) / chosen.sum(axis=(1, 2)).clip(1)
-        level = smoothed(planes[:, None, None]).astype(float)
-        noise = float((stack - level)[chosen].std())
-    return Background(level, noise, bool(white))
+    white = bool(_roughness(stack, dark) > 0.6 * values.std() > 0)
+
+    sides = local.mean(axis=0)
+    chosen = measured & (sides <= np.quantile(sides, 0.25))
+    counts = chosen.sum(axis=(1, 2), keepdims=True).clip(1)
+    planes = (stack * chosen).sum(axis=(1, 2), keepdims=True, dtype=float) / counts
+    if not _is_sectioned(stack, level, planes, peak):
+        return Background(level, noise, white)
+
+    # Out of focus such a PSF sends no light to the sides, so each plane shows its own level there.
+    variances = ((stack - planes) ** 2 * chosen).sum(axis=(1, 2), keepdims=True) / counts
+    if white or _roughness(stack, chosen) > 0.8 * np.sqrt(variances.mean()) > 0:
+        return Background(smoothed(planes), np.sqrt(smoothed(variances)), True, True)
+    return Background(level, noise, False, True)
 
 
-def _is_sectioned(light: Stack, peak: Vector | None) -> bool:
+def _roughness(stack: Stack, where: Stack) -> float:
+    """The white noise that second differences imply, along the axis on which they are least."""
+    voxels = np.argwhere(where)
+    last = np.array(stack.shape) - 1
+    bends = []
+    for step in np.eye(3, dtype=int)[last > 1]:
+        before, here, after = (stack[tuple((voxels + k * step).clip(0, last).T)] for k in (-1, 0, 1))
+        bends.append(float(np.std(before - 2 * here + after, dtype=float)) / np.sqrt(6))
+    return min(bends, default=0.0)
+
+
+def _is_sectioned(stack: Stack, darkest: Stack, at_sides: Stack, peak: Vector | None) -> bool:
     """Whether the light of a whole plane fades out of focus, as in all but widefield microscopes."""
-    smooth = smoothed(light, 0.7)
+    smooth = smoothed(stack - darkest, 0.7)
     peak = brightest(smooth) if peak is None else peak
     widths = rough_fwhm(smooth, peak)
-    if (np.array(light.shape[1:]) < 3 * widths[1:]).any():
+    room = (np.array(stack.shape) / widths)[1:].min()
+    if room < 3:
         return False
+    light = stack - (at_sides if room > 12 else darkest)  # nearer sides may lie within a widefield cone
     planes = light[box_around(peak, (len(light), *(4.5 * widths[1:])), light.shape)].sum(axis=(1, 2))
     away = [
         z for z in np.rint(peak[0] + np.array([-1.5, 1.5]) * widths[0]).astype(int) if 0 <= z < len(light)
@@ -104,14 +118,40 @@ def _is_sectioned(light: Stack, peak: Vector | None) -> bool:
     return bool(away) and bool(planes[away].mean() < 0.3 * planes[round(peak[0])])
 
 
-def without_noise(light: Stack, noise: float) -> Stack:
+def unevenness(stack: Stack, widths: Vector) -> Stack:
+    """How the background of a field of beads varies in y and x, as a smooth surface of mean 0."""
+    from numpy.polynomial import legendre
+
+    sizes = np.array(stack.shape)
+    block = np.minimum(np.ceil((2, 3, 3) * widths), sizes).astype(int)
+    counts = sizes // block
+    whole = stack[tuple(slice(end) for end in counts * block)]
+    # A column is darkest in the planes where the beads around it are in focus.
+    floors = whole.reshape(np.ravel([counts, block], "F")).mean(axis=(1, 3, 5)).min(axis=0).ravel()
+    degrees = np.minimum(counts[1:] // 4, 4)
+    y, x = (legendre.legvander(np.linspace(-1, 1, n), d) for n, d in zip(sizes[1:], degrees, strict=True))
+    in_blocks = [
+        v[: n * b].reshape(n, b, -1).mean(axis=1)
+        for v, n, b in zip((y, x), counts[1:], block[1:], strict=True)
+    ]
+    design = np.kron(*in_blocks)
+    empty = np.ones(len(floors), bool)
+    for _ in range(8):
+        terms = np.linalg.lstsq(design[empty], floors[empty])[0]
+        excess = floors - design @ terms
+        empty = excess <= np.quantile(excess, 0.6)
+    surface = y @ terms.reshape(degrees + 1) @ x.T
+    return (surface - surface.mean()).astype(np.float32)
+
+
+def without_noise(light: Stack, noise: Stack) -> Stack:
     """Keep bright voxels, average fainter ones over as many neighbours as they need, and zero the rest.
 
     Merely cutting off negative noise would leave a pedestal that can outweigh the PSF itself.
     """
     from scipy import ndimage
 
-    if noise == 0:
+    if not noise.any():
         return light.clip(0)
     dimensions = sum(size > 1 for size in light.shape)
     out, left = np.zeros(light.shape, np.float32), np.ones(light.shape, np.float32)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from rltv_fiji.psf.background import smoothed
+from rltv_fiji.psf.background import smoothed, unevenness
 from rltv_fiji.psf.checks import saturation_level
 from rltv_fiji.psf.measure import FWHM_PER_SIGMA, find_centre, fwhm, rough_fwhm
 from rltv_fiji.psf.resample import Vector, box_around, corner, sample_centred
@@ -32,7 +32,7 @@ class Bead:
 class Field:
     """One stack of beads."""
 
-    pixels: Stack  # float32, without hot pixels
+    pixels: Stack  # float32, on an even background and without hot pixels
     beads: list[Bead]
     widths: Vector  # of a typical bead
 
@@ -48,6 +48,9 @@ def find_beads(stack: Stack, top: float | None) -> Field:
         sigma = np.maximum(sigma, widths / 6)
         smooth = smoothed(pixels, sigma)
         widths = _typical_widths(smooth)
+    surface = unevenness(pixels, widths)
+    pixels -= surface
+    smooth -= surface
     noise = _noise(pixels)
     beads = [_measure(pixels, smooth, sigma, peak, widths, noise) for peak in _peaks(smooth, widths)]
     _drop_damaged(beads, stack, saturation_level(stack, top), _typical(beads, widths))
@@ -83,42 +86,48 @@ def _heal_hot_pixels(pixels: Stack) -> None:
     pixels[tuple(voxels[hot].T)] = around.mean(axis=0)[hot]
 
 
-def _maxima(values: Stack, threshold: float) -> NDArray[np.intp]:
-    """The local maxima above a threshold, brightest first."""
-    voxels = np.argwhere(values > threshold)
-    last = np.array(values.shape) - 1
+def _maxima(light: Stack) -> NDArray[np.intp]:
+    """The local maxima that stand out from the noise, brightest first."""
+    sample = light[:, ::3, ::3]
+    noise = SIGMA_PER_MAD * np.median(np.abs(sample - np.median(sample)))
+    voxels = np.argwhere(light > max(10 * noise, 0.002 * light.max()))
+    last = np.array(light.shape) - 1
     for step in np.ndindex(3, 3, 3):
-        voxels = voxels[values[tuple(voxels.T)] >= values[tuple((voxels + step - 1).clip(0, last).T)]]
-    return voxels[np.argsort(-values[tuple(voxels.T)], kind="stable")][:_MOST_CANDIDATES]
+        voxels = voxels[light[tuple(voxels.T)] >= light[tuple((voxels + step - 1).clip(0, last).T)]]
+    return voxels[np.argsort(-light[tuple(voxels.T)], kind="stable")][:_MOST_CANDIDATES]
+
+
+def _is_own_spot(light: Stack, voxel: NDArray[np.intp], brighter: NDArray[np.intp], widths: Vector) -> bool:
+    """Whether a maximum is more than generous bounds on the axial lobes and the rings of brighter beads."""
+    away = np.abs(brighter - voxel) / widths
+    axial, lateral = away[:, 0], np.hypot(away[:, 1], away[:, 2])
+    lobes = np.where(lateral < 1 + 0.15 * axial, 1.6 / (1 + axial**2 / 3), 0)
+    rings = 0.6 / (1 + lateral**2 + axial**2 / 4) / (1 + (lateral / (5 + 6 * axial)) ** 2)
+    return bool(light[tuple(voxel)] > (light[tuple(brighter.T)] * np.maximum(lobes, rings)).sum())
 
 
 def _typical_widths(smooth: Stack) -> Vector:
     """From the brightest few spots, so that one aggregate does not set the scale."""
     light = smooth - np.median(smooth[:, ::4, ::4])
-    found: list[tuple[Vector, Vector]] = []
-    for voxel in _maxima(light, 0.15 * light.max()):
-        if all(np.abs((voxel - other) / widths)[1:].max() > 2 for other, widths in found):
-            found.append((voxel, rough_fwhm(light, voxel)))
-        if len(found) == 9:
-            break
-    return np.median([widths for _, widths in found], axis=0) if found else np.ones(3)
+    spots, widths = np.empty((0, 3), np.intp), np.empty((0, 3))
+    for voxel in _maxima(light):
+        if len(spots) < 9 and _is_own_spot(light, voxel, spots, widths):
+            spots, widths = np.vstack([spots, voxel]), np.vstack([widths, rough_fwhm(light, voxel)])
+    if not len(spots):
+        return np.ones(3)
+    heights = light[tuple(spots.T)]
+    return np.quantile(widths[heights >= 0.25 * _typical_height(heights)], 0.5, axis=0, method="lower")
 
 
-def _peaks(smooth: Stack, widths: Vector) -> list[NDArray[np.intp]]:
-    """The maxima that are neither noise, nor a ring or a lobe of a brighter bead."""
+def _peaks(smooth: Stack, widths: Vector) -> NDArray[np.intp]:
+    """One voxel for each bead, found by its contrast with its surroundings."""
     contrast = smooth - ndimage.uniform_filter(smooth, (1, *(2 * np.ceil(3 * widths[1:]).astype(int) + 1)))
-    sample = contrast[:, ::3, ::3]
-    noise = SIGMA_PER_MAD * np.median(np.abs(sample - np.median(sample)))
     kept = np.empty((0, 3), np.intp)
-    for voxel in _maxima(contrast, max(10 * noise, 0.02 * contrast.max())):
-        away = np.abs(kept - voxel) / widths
-        axial, lateral = away[:, 0], np.hypot(away[:, 1], away[:, 2])
-        # Generous bounds on a PSF's own maxima: lobes along its axis, and rings within its cone.
-        lobes = np.where(lateral < 1 + 0.15 * axial, 1.6 / (1 + axial**2 / 3), 0)
-        rings = 0.6 / (1 + lateral**2 + axial**2 / 4)
-        if contrast[tuple(voxel)] > (contrast[tuple(kept.T)] * np.maximum(lobes, rings)).sum():
+    for voxel in _maxima(contrast):
+        if _is_own_spot(contrast, voxel, kept, widths):
             kept = np.vstack([kept, voxel])
-    return list(kept)
+    heights = contrast[tuple(kept.T)]
+    return kept[heights >= 0.04 * _typical_height(heights)]
 
 
 def _surroundings(near: Stack) -> float:
@@ -147,16 +156,18 @@ def _usable(beads: list[Bead]) -> list[Bead]:
 
 def _typical(beads: list[Bead], fallback: Vector) -> Vector:
     usable = _usable(beads)
-    bright = [bead.widths for bead in usable if bead.height >= 0.25 * _typical_height(usable)]
-    columns = np.reshape(bright, (-1, 3)).T
+    faint = 0.25 * _typical_height([bead.height for bead in usable])
+    columns = np.reshape([bead.widths for bead in usable if bead.height >= faint], (-1, 3)).T
     known = [column[np.isfinite(column)] for column in columns]
     return np.array([np.median(k) if k.size else other for k, other in zip(known, fallback, strict=True)])
 
 
-def _typical_height(beads: list[Bead]) -> float:
+def _typical_height(heights: ArrayLike) -> float:
     """Specks of dirt may outnumber the beads, so only the spots near the top count."""
-    heights = np.sort([bead.height for bead in beads])[::-1]
-    return float(np.median(heights[heights >= 0.15 * heights[min(2, (len(heights) - 1) // 2)]]))
+    ranked = np.sort(heights)[::-1]
+    if not ranked.size or ranked[0] <= 0:
+        return 0.0
+    return float(np.median(ranked[ranked >= 0.15 * ranked[min(2, (len(ranked) - 1) // 2)]]))
 
 
 def _drop_damaged(beads: list[Bead], stack: Stack, saturated: float | None, widths: Vector) -> None:
@@ -197,7 +208,7 @@ def _drop_unusual(beads: list[Bead], smooth: Stack, widths: Vector) -> None:
     """Beads of one batch are alike, so one that differs from the rest is not a single bead."""
     if not (usable := _usable(beads)):
         return
-    height = _typical_height(usable)
+    height = _typical_height([bead.height for bead in usable])
     axes = np.array(smooth.shape) > 1
     for bead in usable:
         if bead.height < 0.25 * height:
@@ -214,7 +225,7 @@ def _drop_unusual(beads: list[Bead], smooth: Stack, widths: Vector) -> None:
     for bead, span, ratio in zip(usable, spans, heights, strict=True):
         if (span > wide).any():
             bead.dropped = "aggregate: too wide"
-        elif ratio > bright:
+        elif ratio > bright or (ratio > 1.45 and (span > np.sqrt(wide)).any()):
             bead.dropped = "aggregate: too bright"
         elif (span < 1 / wide**2).any():
             bead.dropped = "too narrow"

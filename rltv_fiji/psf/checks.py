@@ -20,7 +20,7 @@ def saturation_level(stack: Stack, top: float | None) -> float | None:
     highest = float(stack.max())
     if top is not None and highest >= top:
         return top
-    if stack.dtype.kind in "ui" and highest == np.iinfo(stack.dtype).max:
+    if stack.dtype.kind in "ui" and highest in (np.iinfo(stack.dtype).max, 2**12 - 1, 2**14 - 1):
         return highest
     # Files often hold 12 bits in 16, or were converted. Clipping then shows as a pile of voxels at the top.
     at_top = sum(np.count_nonzero(plane == highest) for plane in stack)

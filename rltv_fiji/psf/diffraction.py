@@ -7,12 +7,13 @@ Gibson and Lanni.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 _COVER_GLASS = 1.515  # of the thickness that the objective is corrected for, so it only reflects
@@ -21,7 +22,7 @@ _RADIANS_A_PANEL = 24  # of phase, which 16 Gauss nodes integrate to better than
 
 @dataclass(frozen=True)
 class Focus:
-    """A point at `depth` in the sample. `z` is how far the objective has moved from focus on the cover glass."""
+    """A point at `depth` in the sample. `z` is the objective's travel from focus on the cover glass."""
 
     wavelength: float
     na: float

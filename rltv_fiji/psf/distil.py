@@ -7,15 +7,18 @@ from scipy import fft, ndimage, special
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.psf.background import estimate_background, without_noise
+from rltv_fiji.psf.background import Background, estimate_background, without_noise
 from rltv_fiji.psf.beads import Bead, Field
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.prepare import trimmed
-from rltv_fiji.psf.resample import Box, Vector, box_around, corner, sample_centred, shifted
+from rltv_fiji.psf.resample import Box, Vector, box_around, corner, cut_centred, sample_centred, shifted
 from rltv_fiji.volume import Spacing, Stack
 
 _REACH = np.array([8, 14, 14])  # widths from a bead's centre: room for the cone of a widefield PSF
+_SECTIONED_REACH = np.array([6, 6, 6])
 _PASSES = 3
+
+Surroundings = tuple[int, Background]  # a bead's background, and the plane of the stack at which it begins
 
 
 def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, monitor: Monitor) -> Stack:
@@ -28,16 +31,17 @@ def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, m
     widths = np.median([field.widths for field in fields], axis=0)
     room = [np.maximum(b.centre, np.array(f.pixels.shape) - 1 - b.centre) for f in fields for b in _good(f)]
     half = np.minimum(np.ceil(_REACH * widths), np.floor(np.median(room, axis=0))).astype(int)
-    offsets = np.ogrid[tuple(slice(-h, h + 1) for h in half)]
-    falloff = ((1 + sum((2 * d / w) ** 2 for d, w in zip(offsets, widths, strict=True))) ** -1.5).astype(
-        np.float32
-    )
-    levels = [[_background(field, bead, half) for bead in _good(field)] for field in fields]
+    backgrounds = [[_background(field, bead, half) for bead in _good(field)] for field in fields]
+    if np.mean([found.sectioned for each in backgrounds for _, found in each]) > 0.5:
+        half = np.minimum(half, np.ceil(_SECTIONED_REACH * widths)).astype(int)
+    offsets = np.ix_(*(np.arange(-h, h + 1, dtype=np.float32) for h in half))
+    squares = sum((2 * d / float(width)) ** 2 for d, width in zip(offsets, widths, strict=True))
+    falloff = np.asarray((1 + squares) ** -1.5)
 
     template = falloff
     for done in range(_PASSES):
         monitor.progress(done / _PASSES, "Averaging beads")
-        average, noise = _average(fields, levels, template)
+        average, noise = _average(fields, backgrounds, template)
         template = without_noise(average, noise) / average.max() + 0.01 * falloff
     if diameter_um:
         average = _without_bead(average, voxel, diameter_um)
@@ -49,11 +53,9 @@ def _good(field: Field) -> Iterator[Bead]:
     return (bead for bead in field.beads if not bead.dropped)
 
 
-def _background(field: Field, bead: Bead, half: Vector) -> tuple[Stack, float]:
-    """The level in each plane around a bead, and the noise there."""
+def _background(field: Field, bead: Bead, half: Vector) -> Surroundings:
     box = box_around(bead.centre, half, field.pixels.shape)
-    found = estimate_background(field.pixels[box], np.rint(bead.centre - corner(box)))
-    return found.level.astype(np.float32), found.noise if found.white else 0.0
+    return box[0].start, estimate_background(field.pixels[box], np.rint(bead.centre - corner(box)))
 
 
 def _placed(template: Stack, bead: Bead, field: Field) -> tuple[Box, Stack]:
@@ -64,27 +66,29 @@ def _placed(template: Stack, bead: Bead, field: Field) -> tuple[Box, Stack]:
 
 
 def _average(
-    fields: Sequence[Field], levels: list[list[tuple[Stack, float]]], template: Stack
-) -> tuple[Stack, float]:
-    """The aligned beads' weighted mean at a height of about 1, and its noise."""
+    fields: Sequence[Field], backgrounds: list[list[Surroundings]], template: Stack
+) -> tuple[Stack, Stack]:
+    """The aligned beads' weighted mean at a height of about 1, and the noise of each of its voxels."""
     half = np.array(template.shape) // 2
-    total, weights = np.zeros_like(template), np.zeros_like(template)
-    variance = heights = 0.0
-    for field, backgrounds in zip(fields, levels, strict=True):
+    total, weights, variance = np.zeros((3, *template.shape), np.float32)
+    for field, surroundings in zip(fields, backgrounds, strict=True):
         everyone = np.zeros_like(field.pixels)
         for bead in field.beads:
             box, expected = _placed(template, bead, field)
             everyone[box] += expected
-        for bead, (level, noise) in zip(_good(field), backgrounds, strict=True):
+        for bead, (first, background) in zip(_good(field), surroundings, strict=True):
             box, expected = _placed(template, bead, field)
             share = expected / everyone[box]
+            planes = slice(box[0].start - first, box[0].stop - first)
+            level, noise = (v[planes].astype(np.float32) for v in (background.level, background.noise))
             # Weighting a bead by its height, the square of its S/N, is the best choice for photon noise.
             # Voxels count by the bead's share once more, since a neighbour's light is known less well.
             centre = bead.centre - corner(box)
             total += sample_centred((field.pixels[box] - level) * share**2, centre, half)
             weights += bead.height * sample_centred(share, centre, half).clip(0)
-            variance, heights = variance + noise**2, heights + bead.height
-    return total / np.maximum(weights, np.float32(0.05 * weights.max())), float(np.sqrt(variance) / heights)
+            variance += cut_centred((noise * share) ** 2 * share, centre, half)
+    weights = np.maximum(weights, 0.05 * weights.max())
+    return total / weights, np.sqrt(variance) / weights
 
 
 def _without_bead(average: Stack, voxel: Spacing, diameter_um: float) -> Stack:

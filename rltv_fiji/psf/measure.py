@@ -13,12 +13,12 @@ _FINE = 8  # samples of a profile for each voxel
 
 
 class Profile(NamedTuple):
-    offsets: NDArray[np.float64]
+    offsets: NDArray[np.floating]
     values: NDArray[np.float64]
 
 
 def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> Vector:
-    """Full widths at half maximum in Z, Y and X of a PSF without background; NaN where it stays above half."""
+    """The FWHM in Z, Y and X of a PSF without background; NaN where it stays above half its peak."""
     return fwhm(psf, find_peak(psf)) * np.asarray(voxel_size_um, float)
 
 

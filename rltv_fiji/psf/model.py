@@ -139,7 +139,7 @@ class Model:
         beyond = min(max(discs), _MOST_LATERAL_UNITS * self._lateral_unit)
         light = selected.intensity(z, np.arange(count + math.ceil(beyond / self._step) + 1) * self._step)
         passed = sum(weight * through_disc(light, self._step, count, size) for size, weight in discs.items())
-        return table * (passed + everywhere).clip(0)
+        return table * np.maximum(passed + everywhere, 0)
 
     @cached_property
     def _axis(self) -> tuple[Floats, Floats]:

@@ -107,6 +107,6 @@ def check_possible(optics: Optics) -> None:
             raise InputError(f"{name} is {getattr(optics, name):g}; give it in nanometres, from 200 to 2500.")
     if "pinhole_au" in needed(optics) and (optics.emission_nm or 0) < (optics.excitation_nm or 0):
         raise InputError(
-            f"Emission at {optics.emission_nm:g} nm cannot come from excitation at {optics.excitation_nm:g} nm; "
-            "swap them, or set the microscope to two-photon."
+            f"Emission at {optics.emission_nm:g} nm cannot come from excitation at "
+            f"{optics.excitation_nm:g} nm; swap them, or set the microscope to two-photon."
         )

@@ -71,7 +71,7 @@ def draw_beads(maps: Sequence[BeadMap]) -> "Figure":
             panel.plot(*where, marker, ms=16, mfc="none", mec=colour, scalex=False, scaley=False)
             inwards = -1 if where[0] > 0.7 * projection.shape[1] else 1
             panel.annotate(
-                f"{bead['bead']} {bead['reason']}", where, (11 * inwards, 0), textcoords="offset points",
+                f"{bead['bead']} {bead['reason']}", where, (13 * inwards, 9), textcoords="offset points",
                 color=colour, size=8, ha="left" if inwards > 0 else "right", va="center", in_layout=False,
             )  # fmt: skip
     return figure

@@ -28,7 +28,7 @@ def spell(values: ArrayLike, digits: int = 3) -> str:
 
 
 def prepare_psf(psf: Stack, step: Vector, image_shape: Sequence[int], monitor: Monitor) -> Stack:
-    """`step` is the image's voxel size over the PSF's. The result has odd sizes and its centre in the middle."""
+    """`step` is the image's voxel size over the PSF's. The result is centred and has odd sizes."""
     light, recorded = clear_background(psf, monitor)
     light = _unwrapped(light, monitor)
     centre = _centre(light, recorded)
@@ -80,14 +80,14 @@ def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
             monitor.note("Set the PSF's negative values to 0.")
         return psf.clip(0), False
     above = psf[inside] - background.level
-    if smoothed(above).max() < 1.5 * background.noise:
+    if smoothed(above).max() < 1.5 * background.noise.mean():
         raise InputError("The PSF has no peak that stands out from its noise.")
     light = np.zeros_like(psf)
-    light[inside] = without_noise(above, background.noise if background.white else 0)
+    light[inside] = without_noise(above, background.noise * background.white)
     level = background.level.mean()
     monitor.note(
         f"Removed a background of {level:.4g} from the PSF ({level / psf.max():.1%} of its peak)"
-        + (f", and noise of {background.noise:.2g} from its faint parts." if background.white else ".")
+        + (f", and noise of {background.noise.mean():.2g} from its faint parts." if background.white else ".")
     )
     return light, True
 
@@ -137,6 +137,6 @@ def warn_if_cut_off(light: Stack, monitor: Monitor) -> None:
     }
     if cut := [name for name, share in borders.items() if share > 0.1]:
         monitor.warn(
-            f"The PSF is cut off in {' and '.join(cut)}: at its border it still has {max(borders.values()):.0%} "
-            "of its peak, so some blur will stay. Record or compute a larger one."
+            f"The PSF is cut off in {', '.join(cut)}: at its border it still has "
+            f"{max(borders.values()):.0%} of its peak, so some blur will stay. Record or compute a larger one."
         )

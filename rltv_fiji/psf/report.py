@@ -43,10 +43,8 @@ class Report:
             values = {name: round(float(figure[axis]), 4) + 0.0 for name, figure in figures.items()}
             self._rows.append({"channel": channel + 1, "axis": "zyx"[axis], **values})
         monitor.note(f"The PSF's FWHM is {spell(widths[first:])} {self._unit} in {', '.join('ZYX'[first:])}.")
-        half = np.minimum(
-            np.maximum(peak, np.array(psf.shape) - 1 - peak).round(),
-            np.nan_to_num(8 * widths / self._voxel, nan=np.inf) // 1,
-        )
+        room = np.maximum(peak, np.array(psf.shape) - 1 - peak)
+        half = np.fmin(room, 8 * widths / self._voxel).round()
         self._shown.append(
             Shown(f"Channel {channel + 1}", cut_centred(psf, peak, half), self._voxel, self._unit, axial)
         )

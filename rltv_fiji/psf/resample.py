@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,9 +23,18 @@ def spline_matrix(size: int, positions: ArrayLike, width: float = 0.0) -> NDArra
     count = min(math.ceil(4 * width) + 1, 64)
     offsets = ((np.arange(count) + 0.5) / count - 0.5) * width
     basis = sum(_b_spline(positions[:, None] + offset - knots) for offset in offsets) / count
-    repeated = np.eye(size)[knots.clip(0, size - 1)]
-    weights = np.linalg.solve(_b_spline(knots[:, None] - knots), np.transpose(basis)).T @ repeated
-    return weights * (np.abs(positions - (size - 1) / 2) <= size / 2 + 1e-6)[:, None]
+    weights = basis @ _coefficients(size)
+    inside = np.abs(positions - (size - 1) / 2) <= size / 2 + 1e-6
+    # Vanishing weights would make denormal numbers, on which a processor is ten times slower.
+    return weights * (inside[:, None] & (np.abs(weights) > 1e-9))
+
+
+@lru_cache(maxsize=64)
+def _coefficients(size: int) -> NDArray[np.floating]:
+    """Turns a line's samples into the coefficients of its spline."""
+    knots = np.arange(-_MARGIN, size + _MARGIN, dtype=float)
+    repeated = np.pad(np.eye(size), ((_MARGIN, _MARGIN), (0, 0)), "edge")
+    return np.linalg.solve(_b_spline(knots[:, None] - knots), repeated)
 
 
 def _b_spline(distance: NDArray[np.floating]) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ class ModelSettings(OpticsOptions, ReadOptions):
     )
     size: tuple[Count, Count, Count] | None = option(
         None, "Size (voxels)",
-        "Z, Y and X; even sizes grow by one. By default, as large as the light needs. Z 1 is the plane of focus.",
+        "Z, Y and X; even sizes grow by one. By default, what the light needs. Z 1 is the focal plane.",
         advanced=True,
     )  # fmt: skip
     pinhole_spacing: Annotated[float, Field(ge=2, le=100)] = option(
