@@ -54,11 +54,11 @@ def open_sources(path: Path) -> list[Source]:
                 scenes[scene].append(block)
     named = metadata.iterfind("Metadata/Information/Image/Dimensions/S/Scenes/Scene")
     names = {("S", int(scene.get("Index", -1))): scene.get("Name") for scene in named}
-    varying = {part for scene in scenes for part in scene if not all(part in other for other in scenes)}
+    shared = {part for part in min(scenes, default=()) if all(part in scene for scene in scenes)}
     return [
         replace(
             _describe(_source(path, blocks), metadata),
-            name=" ".join(names.get(part) or "{}{}".format(*part) for part in scene if part in varying),
+            name=" ".join(names.get(part) or "{}{}".format(*part) for part in scene if part not in shared),
         )
         for scene, blocks in sorted(scenes.items())
     ]

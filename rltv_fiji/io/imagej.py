@@ -100,7 +100,7 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
     frames, channels, planes, height, width = like.shape
     z, y, x = like.voxel_size_um
     metadata: dict[str, Any] = {
-        "axes": "TZCYX",
+        "axes": "TZCYXS",
         "Info": info_text(record),
         "min": _NO_LEVEL,
         "max": _NO_LEVEL,
@@ -125,7 +125,7 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
     # Past 4 GB, ImageJ's own files have one directory and then all planes; it cannot open BigTIFF.
     with tifffile.TiffWriter(path, imagej=True, byteorder="<") as writer:
         located = writer.write(
-            shape=(frames, planes, channels, height, width),
+            shape=(frames, planes, channels, height, width, 1),
             dtype=dtype,
             resolution=(1 / x, 1 / y) if x and y else None,
             metadata=metadata,
@@ -138,7 +138,7 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
 
 def set_display_ranges(path: Path, ranges: list[tuple[float, float]]) -> None:
     """Without them ImageJ sets the contrast by the first plane, which is seldom more than background."""
-    with tifffile.TiffFile(path, mode="r+b") as tiff:
+    with tifffile.TiffFile(path, mode="r+") as tiff:
         tags, description = tiff.pages.first.tags, tiff.pages.first.description
         for key, level in zip(("min", "max"), ranges[0], strict=True):
             description = re.sub(rf"(?m)^{key}=.*$", f"{key}={level:{_LEVEL}}", description)

@@ -36,7 +36,8 @@ def _source(path: Path, number: int, image: Any) -> Source:
 
     def read(region: Region) -> NDArray[Any]:
         with liffile.LifFile(path) as file:
-            frame = file.images[number].frame
+            reopened: Any = file.images[number]
+            frame = reopened.frame
             return gather(region, leading, dtype, lambda index: frame(**dict(zip(dims, index, strict=False))))
 
     element = image.xml_element.find("Data/Image")

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rltv_fiji.io import optics
 from rltv_fiji.io.optics import Band, Stated
 from rltv_fiji.io.source import Source
@@ -41,11 +43,13 @@ def describe(source: Source, header: Fields) -> Source:
     depths = {data.get("BitsPerSample") for one in detections for data in one.track.get("DataChannels", [])}
     stated_depth = positive(depths.pop()) if len(depths) == 1 else None
     twelve = source.dtype.itemsize == 2 and header["DataType"] == _TWELVE_BIT
+    gaps = np.diff(header.get("TimeStamps", []))
+    interval = header.get("TimeIntervall") or (np.median(gaps) if len(gaps) else None)
     steps = {axis: step_um(header[f"VoxelSize{axis}"], "m") for axis in "ZYX"}
     return replace(
         source,
         format="Zeiss LSM",
-        steps=steps | {"T": seconds(header.get("TimeIntervall"), "s")},
+        steps=steps | {"T": seconds(interval, "s")},
         channels=tuple(channels),
         bit_depth=int(stated_depth or (12 if twelve else 8 * source.dtype.itemsize)),
     )

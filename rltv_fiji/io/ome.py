@@ -26,6 +26,8 @@ class Document(NamedTuple):
     images: list[Element]
     by_id: dict[str, Element]
     companion: str | None  # the file that holds the metadata in this one's place
+    file_names: set[str]  # of a set that holds the planes
+    planes: int
 
     def referred(self, parent: Element, path: str) -> Element:
         return self.by_id.get(_child(parent, path).get("ID", ""), _NOTHING)
@@ -35,12 +37,16 @@ def parse(text: str | bytes) -> Document:
     root = fromstring(text)
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]  # each release of the schema has its own namespace
+    planes = 0
     for pixels in root.iterfind("Image/Pixels"):
         t, c, z, y, x = (int(pixels.get(f"Size{axis}", 1)) for axis in "TCZYX")
         check_size(t * c * z, y * x)
+        planes += t * c * z
     defined = (element for element in root.iter() if not element.tag.endswith(("Ref", "Settings")))
     by_id = {element.attrib["ID"]: element for element in defined if "ID" in element.attrib}
-    return Document(root.findall("Image"), by_id, _child(root, "BinaryOnly").get("MetadataFile"))
+    companion = _child(root, "BinaryOnly").get("MetadataFile")
+    names = {name for file in root.iter("UUID") if (name := file.get("FileName"))}
+    return Document(root.findall("Image"), by_id, companion, names, planes)
 
 
 def describe(source: Source, document: Document, image: Element) -> Source:

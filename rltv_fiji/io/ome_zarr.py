@@ -41,8 +41,9 @@ def _image_groups(group: Any) -> Iterator[Any]:
     if "multiscales" in _attributes(group):
         yield group
         return
-    for _, member in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
-        yield from _image_groups(member)
+    for name, member in sorted(group.groups(), key=lambda item: (len(item[0]), item[0])):
+        if name != "OME":
+            yield from _image_groups(member)
 
 
 def _image(group: Any) -> Source:

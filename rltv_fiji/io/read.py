@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.axes import name_axes, scene_count, select_scene
-from rltv_fiji.io.formats import READERS, PathLike, image_stem, image_suffix, is_zarr_folder
+from rltv_fiji.io.formats import READERS, UNFINISHED, PathLike, image_stem, image_suffix, is_zarr_folder
 from rltv_fiji.io.regions import split_key
 from rltv_fiji.io.source import Source, Unreadable, check_size, region_shape
 from rltv_fiji.settings.files import ReadOptions
@@ -92,7 +92,7 @@ def list_scenes(path: PathLike) -> list[str]:
 def is_image_path(path: PathLike) -> bool:
     """Judged by name. Hidden files, such as the '._' companions that macOS leaves, are not images."""
     path = Path(path)
-    if path.name.startswith(".") or not (suffix := image_suffix(path)):
+    if path.name.startswith(".") or path.suffix == UNFINISHED or not (suffix := image_suffix(path)):
         return False
     return path.is_dir() == (READERS[suffix] == "ome_zarr")
 
@@ -107,7 +107,10 @@ def _open(path: Path) -> list[Source]:
             raise Unreadable("is empty")
         elif (reader := READERS.get(image_suffix(path), "ome_zarr")) == "ome_zarr":
             raise Unreadable("is not of a format that can be read: TIFF, LSM, CZI, ND2, LIF or OME-Zarr")
-        sources: list[Source] = import_module(f"rltv_fiji.io.{reader}").open_sources(path)
+        try:
+            sources: list[Source] = import_module(f"rltv_fiji.io.{reader}").open_sources(path)
+        except MemoryError:
+            raise Unreadable("is damaged: its header claims more than fits in memory") from None
         if not sources:
             raise Unreadable("holds no image")
         return sources
@@ -137,7 +140,7 @@ def _scene_titles(sources: list[Source]) -> Iterator[str]:
         one, count = select_scene(source, 0), scene_count(source)
         size = f"{' × '.join(map(str, one.shape))} {one.axes.replace('Q', '?')}"
         for number in range(1, count + 1):
-            yield ", ".join(filter(None, (source.name, count > 1 and f"position {number}", size)))
+            yield ", ".join(filter(None, (source.name, f"position {number}" * (count > 1), size)))
 
 
 def _top_value(bit_depth: int | None, dtype: np.dtype[Any]) -> float | None:

@@ -11,13 +11,14 @@ import tifffile
 
 from rltv_fiji.io import imagej, lsm, ome
 from rltv_fiji.io.source import CUT_SHORT, Source, Unreadable, check_size
-from rltv_fiji.io.tiff_pixels import TiffPixels
+from rltv_fiji.io.tiff_pixels import SET_INCOMPLETE, TiffPixels
 from rltv_fiji.io.units import step_um
 
 # tifffile logs what is wrong with a file and reads on. We check for ourselves and say it in one sentence.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _AXES = {"I": "Q", "E": "C", "M": "P", "R": "P"} | {axis: axis for axis in "TCZYXSQ"}
+_LEAST_BYTES_A_PLANE = 100  # its directory alone takes more
 _LARGEST_PLAIN_PIXEL_UM = 20.0  # anything coarser is a size for printing
 
 
@@ -46,12 +47,17 @@ def _ome_sources(path: Path, xml: str) -> list[Source]:
         if not companion.is_file():
             raise Unreadable(f"keeps its axes and voxel size in '{companion.name}', which is not beside it")
         is_text = companion.suffix.lower() in (".ome", ".xml")
-        xml = companion.read_text("utf-8-sig") if is_text else tifffile.tiffcomment(companion) or ""
+        xml = companion.read_text("utf-8-sig") if is_text else str(tifffile.tiffcomment(companion))
         document = ome.parse(xml)
+    # tifffile would list each claimed plane before it finds them missing.
+    files = {path, *(path.with_name(Path(name).name) for name in document.file_names)}
+    size = sum(file.stat().st_size for file in files if file.is_file())
+    if document.planes * _LEAST_BYTES_A_PLANE > size:
+        raise Unreadable(SET_INCOMPLETE)
     with tifffile.TiffFile(path, omexml=xml, is_mmstack=False) as tiff:
         found = _series(tiff, "ome")
         if len(found) != len(document.images):
-            raise Unreadable("lacks some of its images: it is cut short, or files of its set are missing")
+            raise Unreadable(SET_INCOMPLETE)
         return [
             ome.describe(replace(_source(series), format="OME-TIFF"), document, image)
             for series, image in zip(found, document.images, strict=True)
@@ -84,10 +90,13 @@ def _plain_sources(tiff: Any) -> list[Source]:
         # A stack that was appended plane by plane.
         pages = [series[0] for series in images]
         images = [tifffile.TiffPageSeries(pages, (len(pages), *images[0].shape), images[0].dtype, "QYX")]
-    return [_calibrated(_source(series), series.keyframe) for series in images]
+    shaped = (tiff.shaped_metadata or [{}])[0]
+    return [_calibrated(_source(series), series.keyframe, shaped) for series in images]
 
 
-def _calibrated(source: Source, page: Any) -> Source:
+def _calibrated(source: Source, page: Any, shaped: dict[str, Any]) -> Source:
+    if "unit" in shaped:  # ImageJ's keys, from a script that did not ask tifffile for ImageJ's format
+        return replace(imagej.describe(source, shaped, page.resolution), format=source.format)
     unit = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit)
     x, y = (step_um(1 / count, unit) if count and count != 1 else None for count in page.resolution)
     if x and y and max(x, y) <= _LARGEST_PLAIN_PIXEL_UM:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rltv_fiji.compute.threads import allowed_threads
 from rltv_fiji.io.source import CUT_SHORT, Region, Unreadable, check_fits, flat_index, indices, region_shape
 
+SET_INCOMPLETE = "lacks some of its planes: it is cut short, or files of its set are missing"
 _BYTES_WORTH_THREADS = 2**20
 
 
@@ -50,7 +51,7 @@ class TiffPixels:
     def _locate(self, series: Any, count: int) -> list[_Page]:
         pages = [series[0]] if series.dataoffset is not None and self._raw else list(series)
         if any(page is None for page in pages):
-            raise Unreadable("lacks some of its planes: it is cut short, or files of its set are missing")
+            raise Unreadable(SET_INCOMPLETE)
         sizes = {page.parent.filehandle.path: page.parent.filehandle.size for page in pages}
         check_fits(count * self._page_bytes, sum(sizes.values()), compressed=not self._raw)
         found = [self._page(page) for page in pages]
