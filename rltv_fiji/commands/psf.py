@@ -139,8 +139,8 @@ def _common_voxel(stacks: list[Volume]) -> Spacing:
             raise InputError(f"{volume.name} and {stacks[0].name} differ in their channels or axes.")
         if not np.allclose(voxel, voxels[0], rtol=0.01):
             raise InputError(
-                f"{volume.name} has voxels of {spell(voxel)} µm and {stacks[0].name} of {spell(voxels[0])} µm; "
-                "average only stacks that were recorded alike."
+                f"{volume.name} has voxels of {spell(voxel)} µm and {stacks[0].name} of "
+                f"{spell(voxels[0])} µm; average only stacks that were recorded alike."
             )
     return voxels[0]
 

@@ -39,7 +39,9 @@ def find_background(psf: Stack) -> Background | None:
     if _is_computed(psf):
         found = Background(np.full((len(psf), 1, 1), psf.min()), np.zeros((len(psf), 1, 1)))
     else:
-        found = estimate_background(psf)
+        smooth = smoothed(psf, 0.7)
+        spot = brightest(smooth)
+        found = estimate_background(psf, spot, rough_fwhm(smooth - np.median(smooth), spot))
     level, peak = float(found.level.mean()), float(psf.max())
     # Noise around 0 would become a pedestal as soon as its negative half is cut away.
     if max(abs(level) * psf.size, -psf.clip(max=0).sum()) < _NEGLIGIBLE * np.abs(psf).sum(dtype=float):
@@ -60,8 +62,8 @@ def _is_computed(psf: Stack) -> bool:
     return any(min(a.shape[1:]) > 2 and np.allclose(a, b, rtol=1e-5, atol=0) for a, b in mirrors)
 
 
-def estimate_background(stack: Stack, peak: Vector | None = None) -> Background:
-    """The level and the noise of the darkest part of a recording of one spot."""
+def estimate_background(stack: Stack, peak: Vector, widths: Vector) -> Background:
+    """The level and the noise of the darkest part of a recording around one spot."""
     from scipy import ndimage
 
     # Half of the voxels choose the place and the others are measured, or the choice would favour low noise.
@@ -81,7 +83,7 @@ def estimate_background(stack: Stack, peak: Vector | None = None) -> Background:
     chosen = measured & (sides <= np.quantile(sides, 0.25))
     counts = chosen.sum(axis=(1, 2), keepdims=True).clip(1)
     planes = (stack * chosen).sum(axis=(1, 2), keepdims=True, dtype=float) / counts
-    if not _is_sectioned(stack, level, planes, peak):
+    if not _is_sectioned(stack, level, planes, peak, widths):
         return Background(level, noise, white)
 
     # Out of focus such a PSF sends no light to the sides, so each plane shows its own level there.
@@ -102,11 +104,8 @@ def _roughness(stack: Stack, where: Stack) -> float:
     return min(bends, default=0.0)
 
 
-def _is_sectioned(stack: Stack, darkest: Stack, at_sides: Stack, peak: Vector | None) -> bool:
+def _is_sectioned(stack: Stack, darkest: Stack, at_sides: Stack, peak: Vector, widths: Vector) -> bool:
     """Whether the light of a whole plane fades out of focus, as in all but widefield microscopes."""
-    smooth = smoothed(stack - darkest, 0.7)
-    peak = brightest(smooth) if peak is None else peak
-    widths = rough_fwhm(smooth, peak)
     room = (np.array(stack.shape) / widths)[1:].min()
     if room < 3:
         return False
@@ -141,7 +140,9 @@ def unevenness(stack: Stack, widths: Vector) -> Stack:
         excess = floors - design @ terms
         empty = excess <= np.quantile(excess, 0.6)
     surface = y @ terms.reshape(degrees + 1) @ x.T
-    return (surface - surface.mean()).astype(np.float32)
+    # A surface within the blocks' own scatter is noise, or the beads' haze.
+    real = surface.std() > 2 * np.median(np.abs(excess - np.median(excess)))
+    return (real * (surface - surface.mean())).astype(np.float32)
 
 
 def without_noise(light: Stack, noise: Stack) -> Stack:

@@ -90,7 +90,11 @@ def _maxima(light: Stack) -> NDArray[np.intp]:
     """The local maxima that stand out from the noise, brightest first."""
     sample = light[:, ::3, ::3]
     noise = SIGMA_PER_MAD * np.median(np.abs(sample - np.median(sample)))
-    voxels = np.argwhere(light > max(10 * noise, 0.002 * light.max()))
+    high = light > max(10 * noise, 0.002 * light.max())
+    for values, marks in ((light, high), (light.swapaxes(1, 2), high.swapaxes(1, 2))):  # a quick first sieve
+        marks[:, 1:] &= values[:, 1:] >= values[:, :-1]
+        marks[:, :-1] &= values[:, :-1] >= values[:, 1:]
+    voxels = np.argwhere(high)
     last = np.array(light.shape) - 1
     for step in np.ndindex(3, 3, 3):
         voxels = voxels[light[tuple(voxels.T)] >= light[tuple((voxels + step - 1).clip(0, last).T)]]
@@ -208,7 +212,7 @@ def _drop_unusual(beads: list[Bead], smooth: Stack, widths: Vector) -> None:
     """Beads of one batch are alike, so one that differs from the rest is not a single bead."""
     if not (usable := _usable(beads)):
         return
-    height = _typical_height([bead.height for bead in usable])
+    height = _typical_height([bead.height for bead in beads if bead.dropped != "saturated"])
     axes = np.array(smooth.shape) > 1
     for bead in usable:
         if bead.height < 0.25 * height:

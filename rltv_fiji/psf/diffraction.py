@@ -98,8 +98,14 @@ def through_disc(intensity: Floats, step: float, count: int, radius: float) -> F
 
     `intensity` is sampled at every step from the axis, and each sample stands for a ring.
     """
-    edges = (np.arange(intensity.shape[1] + 1) - 0.5).clip(0) * step
-    return intensity @ np.diff(_overlap(edges[:, None], radius, np.arange(count) * step), axis=0)
+    samples, centres = intensity.shape[1], np.arange(count)
+    touched = min(2 * math.ceil(radius / step) + 3, samples)  # rings that one disc can meet
+    rings = (centres - touched // 2).clip(0, samples - touched) + np.arange(touched + 1)[:, None]
+    shares = np.zeros((samples, count))
+    shares[rings[:-1], centres] = np.diff(
+        _overlap((rings - 0.5).clip(0) * step, radius, centres * step), axis=0
+    )
+    return intensity @ shares
 
 
 def _overlap(first: Floats, second: float, distance: Floats) -> Floats:

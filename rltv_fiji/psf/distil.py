@@ -1,10 +1,12 @@
 """Average the good beads of one or more stacks into a PSF."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import fft, ndimage, special
 
+from rltv_fiji.compute.threads import map_threads
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.background import Background, estimate_background, without_noise
@@ -31,8 +33,9 @@ def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, m
     widths = np.median([field.widths for field in fields], axis=0)
     room = [np.maximum(b.centre, np.array(f.pixels.shape) - 1 - b.centre) for f in fields for b in _good(f)]
     half = np.minimum(np.ceil(_REACH * widths), np.floor(np.median(room, axis=0))).astype(int)
-    backgrounds = [[_background(field, bead, half) for bead in _good(field)] for field in fields]
-    if np.mean([found.sectioned for each in backgrounds for _, found in each]) > 0.5:
+    backgrounds = [map_threads(partial(_background, field, half), _good(field)) for field in fields]
+    sectioned = np.mean([found.sectioned for each in backgrounds for _, found in each]) > 0.5
+    if sectioned:
         half = np.minimum(half, np.ceil(_SECTIONED_REACH * widths)).astype(int)
     offsets = np.ix_(*(np.arange(-h, h + 1, dtype=np.float32) for h in half))
     squares = sum((2 * d / float(width)) ** 2 for d, width in zip(offsets, widths, strict=True))
@@ -42,6 +45,8 @@ def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, m
     for done in range(_PASSES):
         monitor.progress(done / _PASSES, "Averaging beads")
         average, noise = _average(fields, backgrounds, template)
+        if sectioned:
+            average -= _level_at_sides(average, noise)
         template = without_noise(average, noise) / average.max() + 0.01 * falloff
     if diameter_um:
         average = _without_bead(average, voxel, diameter_um)
@@ -53,9 +58,9 @@ def _good(field: Field) -> Iterator[Bead]:
     return (bead for bead in field.beads if not bead.dropped)
 
 
-def _background(field: Field, bead: Bead, half: Vector) -> Surroundings:
+def _background(field: Field, half: Vector, bead: Bead) -> Surroundings:
     box = box_around(bead.centre, half, field.pixels.shape)
-    return box[0].start, estimate_background(field.pixels[box], np.rint(bead.centre - corner(box)))
+    return box[0].start, estimate_background(field.pixels[box], bead.centre - corner(box), field.widths)
 
 
 def _placed(template: Stack, bead: Bead, field: Field) -> tuple[Box, Stack]:
@@ -89,6 +94,15 @@ def _average(
             variance += cut_centred((noise * share) ** 2 * share, centre, half)
     weights = np.maximum(weights, 0.05 * weights.max())
     return total / weights, np.sqrt(variance) / weights
+
+
+def _level_at_sides(average: Stack, noise: Stack) -> Stack:
+    """What is left of the background in each plane. Over so many voxels a trace would outweigh the PSF."""
+    y, x = np.ix_(*(np.linspace(-1, 1, size) for size in average.shape[1:]))
+    known = (np.hypot(y, x) > 0.7) & (average != 0)
+    weights = known / (noise + np.median(noise) + 1e-9) ** 2
+    sums = [values.sum(axis=(1, 2), keepdims=True) for values in (average * weights, weights)]
+    return (average != 0) * (sums[0] / sums[1].clip(1e-9))
 
 
 def _without_bead(average: Stack, voxel: Spacing, diameter_um: float) -> Stack:

@@ -9,12 +9,16 @@ from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.background import find_background, smoothed, without_noise
 from rltv_fiji.psf.measure import brightest, find_centre, rough_fwhm
-from rltv_fiji.psf.resample import Vector, bounding_box, cut_centred, sample_centred
+from rltv_fiji.psf.resample import Vector, bounding_box, box_around, cut_centred, sample_centred
 from rltv_fiji.volume import Stack
 
 _CENTRED = 0.05  # voxels
 _SAME_VOXEL = 0.005  # files round their calibration
 _ALWAYS_KEPT = 32  # voxels from the centre: light from beyond a thin stack still falls into it
+_SEVERAL_SPOTS = (
+    "The PSF holds several bright spots; if it is a stack of beads, make a PSF of it with 'psf beads' "
+    "(in Fiji, RL-TV PSF from Beads)."
+)
 
 
 def reach_for(image_shape: Sequence[int]) -> Vector:
@@ -30,7 +34,6 @@ def spell(values: ArrayLike, digits: int = 3) -> str:
 def prepare_psf(psf: Stack, step: Vector, image_shape: Sequence[int], monitor: Monitor) -> Stack:
     """`step` is the image's voxel size over the PSF's. The result is centred and has odd sizes."""
     light, recorded = clear_background(psf, monitor)
-    light = _unwrapped(light, monitor)
     centre = _centre(light, recorded)
     offset = centre - np.array(light.shape) // 2
     if offset.any():
@@ -73,17 +76,25 @@ def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
     if psf.max() <= 0 or (psf.size > 1 and psf.min() == psf.max()):
         raise InputError("The PSF has no peak: it must be a bright spot on a dark ground.")
 
+    psf = _unwrapped(psf, monitor)
     inside = bounding_box(np.abs(psf) > 1e-6 * psf.max())  # padding would pass for the darkest part
     background = find_background(psf[inside])
     if background is None:
         if psf.min() < 0:
             monitor.note("Set the PSF's negative values to 0.")
+        if _holds_several_spots(psf):
+            monitor.warn(_SEVERAL_SPOTS)
         return psf.clip(0), False
     above = psf[inside] - background.level
-    if smoothed(above).max() < 1.5 * background.noise.mean():
+    smooth = smoothed(above)
+    if smooth.max() < 1.5 * background.noise.mean():
         raise InputError("The PSF has no peak that stands out from its noise.")
     light = np.zeros_like(psf)
     light[inside] = without_noise(above, background.noise * background.white)
+    if _holds_several_spots(smooth):
+        if _holds_several_spots(smoothed(light)):
+            raise InputError(_SEVERAL_SPOTS)
+        monitor.warn(f"{_SEVERAL_SPOTS} Only the brightest is used.")
     level = background.level.mean()
     monitor.note(
         f"Removed a background of {level:.4g} from the PSF ({level / psf.max():.1%} of its peak)"
@@ -92,11 +103,20 @@ def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
     return light, True
 
 
+def _holds_several_spots(light: Stack) -> bool:
+    from_above = light.max(axis=0, keepdims=True)
+    peak = brightest(from_above)
+    top = from_above.max()
+    from_above[box_around(peak, 4 * rough_fwhm(from_above, peak), from_above.shape)] = 0
+    return bool(from_above.max() > 0.35 * top)
+
+
 def _unwrapped(light: Stack, monitor: Monitor) -> Stack:
     """Programs that work with FFTs may save a PSF with its centre in the first voxel and the rest wrapped."""
     if brightest(light).any() or min(light.shape[1:]) < 4:
         return light
-    if min(light[0, -1, 0], light[0, 0, -1]) <= 0.5 * min(light[0, 1, 0], light[0, 0, 1]):
+    wrapped, next_to = (min(light[0, step, 0], light[0, 0, step]) - light.min() for step in (-1, 1))
+    if wrapped <= 0.5 * next_to:
         return light
     monitor.note("The PSF was stored wrapped around its corners; unwrapped it.")
     return np.fft.fftshift(light)
@@ -138,5 +158,5 @@ def warn_if_cut_off(light: Stack, monitor: Monitor) -> None:
     if cut := [name for name, share in borders.items() if share > 0.1]:
         monitor.warn(
             f"The PSF is cut off in {', '.join(cut)}: at its border it still has "
-            f"{max(borders.values()):.0%} of its peak, so some blur will stay. Record or compute a larger one."
+            f"{max(borders.values()):.0%} of its peak, so some blur will stay. Make a larger one."
         )

@@ -103,7 +103,7 @@ def _assign(image: Volume, given: list[Volume], asked: Sequence[int], wanted: li
         if len(owners) == len(sources):
             return {index: sources[owners.index(index)] for index in wanted}
     raise InputError(
-        f"There are {len(sources)} PSFs, counting each channel of a PSF file, for an image of {len(everyone)} "
+        f"There are {len(sources)} PSFs, counting each channel of a file, for an image of {len(everyone)} "
         "channel(s); give one for all channels, or one for each."
     )
 
@@ -126,7 +126,7 @@ def _fit(volume: Volume, channel: int, image: Volume, voxel: Spacing, monitor: M
         monitor.note("The image is a single plane, so the PSF's plane of focus is used.")
         if frames > 1:
             monitor.warn(
-                f"The PSF is 3D but the image has {frames} time points of one plane, each restored on its own. "
+                f"The PSF is 3D but the image has {frames} time points of one plane, each restored alone. "
                 "If they are really a z-stack, set the option axes to ZYX, or swap frames and slices in Fiji."
             )
     if planes > 1 and len(stack) == 1:

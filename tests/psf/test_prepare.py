@@ -176,3 +176,11 @@ def test_a_real_psf_with_background_padding_and_an_offset(data):
     assert np.abs(centroid((out - out.max() / 2).clip(0))).max() < 0.7
     assert out.max() > 2 * raw.max() / raw.sum()  # over half of the file's sum is background
     assert np.array_equal(prepare(out)[0], out)
+
+
+def test_a_field_of_beads_is_not_taken_for_a_psf():
+    shape, centres = (31, 64, 96), [(15, 30, 25), (15, 34, 70)]
+    with pytest.raises(InputError, match="psf beads"):
+        prepare(record(3000 * sum(scalar_widefield(shape, centre) for centre in centres)))
+    out, log = prepare(record(3000 * sum(gaussian(shape, SIGMAS, centre) for centre in centres)))
+    assert "Only the brightest" in log and misplaced_light(out, gaussian(SMALL, SIGMAS)) < 0.04
