@@ -54,7 +54,9 @@ def write_errors(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        reason = _REASONS.get(error.errno or 0) or (error.strerror or str(error)).lower()
+        if error.errno is None or isinstance(error, ConnectionError):  # not the disk's doing
+            raise
+        reason = _REASONS.get(error.errno) or str(error.strerror).lower()
         raise RltvError(f"Cannot write '{Path(path).with_name(final_name(path))}': {reason}.") from error
 
 

@@ -78,7 +78,7 @@ def channels_from_info(info: str, count: int, labels: Sequence[str] = ()) -> tup
 
 
 def info_text(record: Mapping[str, Any]) -> str:
-    """A record as lines for ImageJ's Info property, where `getInfo("rltv-fiji.settings")` finds them."""
+    """A record as lines for ImageJ's Info property, where `getInfo("rltv_fiji_settings")` finds them."""
     return "".join(f"{key} = {value}\n" for key, value in records.to_pairs(record).items())
 
 

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 import rltv_fiji
 from rltv_fiji.volume import Channel, Volume
 
-PREFIX = "rltv-fiji."
+PREFIX = "rltv_fiji_"  # ImageJ's getInfo finds no key with a dot in it
 
 
 def make_record(volume: Volume, settings: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -17,6 +17,8 @@ _MOST_BYTES = 2**20
 def load_settings_file(path: PathLike) -> dict[str, Any]:
     """Values by option name, for `Settings.build` to validate. Keys may be spelled as on the command line."""
     values = _parse(Path(path).expanduser())
+    if not values:
+        raise InputError(f"The settings file '{path}' is empty.")
     version = values.pop(VERSION_KEY, VERSION)
     if str(version) != str(VERSION):
         raise InputError(

@@ -154,7 +154,7 @@ def test_inputs_and_ordinary_folders_are_never_replaced(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.ome.zarr"])
-@pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ZeroDivisionError, ConnectionError])
 def test_a_failure_or_ctrl_c_leaves_the_old_output(tmp_path, name, failure):
     write_volume(VOLUME, tmp_path / name)
     with pytest.raises(failure), staged([tmp_path / name], overwrite=True) as (temporary,):

@@ -77,6 +77,7 @@ def test_settings_as_people_save_them(tmp_path, text):
     ("content", "reason"),
     [
         (b"format_version = 2", "format_version 2"),
+        (b"", "is empty"),
         (b"lambda = 0,01", "line 1"),
         (b"method = rltv", "single quotes"),
         (b'psf = "D:\\beads\\now.tif"', "backslash"),

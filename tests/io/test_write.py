@@ -1,5 +1,7 @@
 import multiprocessing
+import os
 import shutil
+import subprocess
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from operator import setitem
@@ -12,10 +14,12 @@ import zarr
 from PIL import Image
 
 from rltv_fiji.errors import InputError
+from rltv_fiji.fiji.hosts import find_runtime
 from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.read import read_settings, read_volume
 from rltv_fiji.io.write import create_output, write_volume
 from rltv_fiji.volume import Channel, Optics, Volume
+from tests.fiji.conftest import display, ij_jar  # noqa: F401
 
 PIXELS = np.random.default_rng(6).gamma(2, 4e4, (2, 3, 4, 9, 11)).astype(np.float32)
 OPTICS = Optics("confocal", 1.4, 1.518, 488, 520, None, 55, 120, {"na": "LSM objective"})
@@ -69,6 +73,29 @@ def test_57_planes_are_slices_to_other_readers(tmp_path):
         assert (image.n_frames, image.tag_v2[282], image.tag_v2[283]) == (57, 12.5, 10)
         image.seek(56)
         np.testing.assert_array_equal(image, stack[56])
+
+
+def test_what_imagej_itself_sees(tmp_path, ij_jar, display):  # noqa: F811
+    stack = np.random.default_rng(7).random((57, 16, 16), np.float32) * 1e6
+    volume = Volume.from_array(stack, voxel_size_um=(0.25, 0.1, 0.08))
+    for bits in ("32", "16"):
+        write_volume(volume, tmp_path / f"{bits}.tif", bits=bits, settings={"lambda": 0.01})
+    (tmp_path / "look.ijm").write_text("""
+        for (bits = 32; bits >= 16; bits -= 16) {
+            open(getArgument() + "/" + bits + ".tif");
+            getDimensions(width, height, channels, slices, frames);
+            getVoxelSize(x, y, z, unit);
+            setSlice(slices);
+            print(bitDepth(), channels, slices, frames, z, y, x, unit, getInfo("rltv_fiji_settings"));
+            print(d2s(getValue(3, 2), 1));
+        }""")
+    java = [find_runtime(None).home / "bin" / "java", f"-Duser.home={tmp_path}"]
+    command = [*java, "-cp", ij_jar, "ij.ImageJ", "-batch", tmp_path / "look.ijm", tmp_path]
+    lines = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, env=os.environ | display
+    ).stdout.splitlines()
+    assert lines[::2] == [f'{bits} 1 57 1 0.25 0.1 0.08 microns {{"lambda": 0.01}}' for bits in (32, 16)]
+    assert [float(line) for line in lines[1::2]] == pytest.approx([stack[-1, 2, 3]] * 2, abs=8)
 
 
 def test_display_ranges_span_each_channel(tmp_path):
