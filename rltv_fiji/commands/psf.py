@@ -50,7 +50,7 @@ def model_psf(settings: ModelSettings, monitor: Monitor, image: Volume | None = 
         psfs[index] = psf[::-1] if settings.flip_z else psf
         model.report(psf, part)
         warn_if_cut_off(psf, part)
-        check_sampling(psf, voxel, values, planes, part)
+        check_sampling(psf, voxel, values, (2 * reach + 1).tolist(), part)
         report.add(index, psfs[index], None, part)
     volume = _volume(psfs, voxel, {index: replace(channels[index], optics=optics[index]) for index in psfs})
     return replace(report.outcome(), images={"psf": volume}, settings=settings)

@@ -1,6 +1,7 @@
 """Warnings before a run: coarse sampling, saturation, and a PSF that does not belong to the image."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -55,20 +56,21 @@ def nyquist_um(optics: Optics) -> Spacing | None:
     return wavelength / (2 * (index - math.sqrt(index**2 - na**2))), lateral, lateral
 
 
-def check_sampling(psf: Stack, voxel: Spacing | None, optics: Optics, planes: int, monitor: Monitor) -> None:
+def check_sampling(
+    psf: Stack, voxel: Spacing | None, optics: Optics, shape: Sequence[int], monitor: Monitor
+) -> None:
     """Judge by the optics where they are known, and else by the PSF: a width needs about two voxels."""
     limit = nyquist_um(optics) if voxel else None
     if voxel and limit:
         excess = np.divide(voxel, limit) / 1.05
     else:
         excess = np.where(np.array(psf.shape) > 1, 1.8 / rough_fwhm(psf, brightest(psf)), 0)
-    first = 0 if planes > 1 else 1
-    if coarse := [name for name, ratio in zip("ZYX"[first:], excess[first:], strict=True) if ratio > 1]:
-        detail = (
-            f"voxels are {spell(voxel[first:])} µm and these optics need {spell(limit[first:], 2)} µm or less"
-            if voxel and limit
-            else "the PSF is less than two voxels wide"
-        )
+    axes = np.array(shape) > 1
+    if coarse := [name for name, over in zip("ZYX", axes & (excess > 1), strict=True) if over]:
+        detail = "the PSF is less than two voxels wide"
+        if voxel and limit:
+            has, needs = np.array([voxel, limit])[:, axes]
+            detail = f"voxels are {spell(has)} µm and these optics need {spell(needs, 2)} µm or less"
         monitor.warn(
             f"The image is undersampled, coarser than Nyquist in {', '.join(coarse)}: {detail}. "
             "Detail finer than the voxels cannot be restored."

@@ -19,6 +19,7 @@ from rltv_fiji.volume import Spacing, Stack
 _REACH = np.array([8, 14, 14])  # widths from a bead's centre: room for the cone of a widefield PSF
 _SECTIONED_REACH = np.array([6, 6, 6])
 _PASSES = 3
+_AT_ONCE = 8  # beads in memory while averaging
 
 Surroundings = tuple[int, Background]  # a bead's background, and the plane of the stack at which it begins
 
@@ -47,10 +48,11 @@ def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, m
         average, noise = _average(fields, backgrounds, template)
         if sectioned:
             average -= _level_at_sides(average, noise)
-        template = without_noise(average, noise) / average.max() + 0.01 * falloff
+        light = without_noise(average, noise)
+        template = light / light.max() + 0.01 * falloff
     if diameter_um:
-        average = _without_bead(average, voxel, diameter_um)
-    psf = trimmed(without_noise(average, noise))
+        light = without_noise(_without_bead(average, voxel, diameter_um), noise)
+    psf = trimmed(light)
     return (psf / psf.sum(dtype=float)).astype(np.float32)
 
 
@@ -74,26 +76,41 @@ def _average(
     fields: Sequence[Field], backgrounds: list[list[Surroundings]], template: Stack
 ) -> tuple[Stack, Stack]:
     """The aligned beads' weighted mean at a height of about 1, and the noise of each of its voxels."""
-    half = np.array(template.shape) // 2
-    total, weights, variance = np.zeros((3, *template.shape), np.float32)
+    sums = np.zeros((3, *template.shape), np.float32)
     for field, surroundings in zip(fields, backgrounds, strict=True):
         everyone = np.zeros_like(field.pixels)
         for bead in field.beads:
             box, expected = _placed(template, bead, field)
             everyone[box] += expected
-        for bead, (first, background) in zip(_good(field), surroundings, strict=True):
-            box, expected = _placed(template, bead, field)
-            share = expected / everyone[box]
-            planes = slice(box[0].start - first, box[0].stop - first)
-            level, noise = (v[planes].astype(np.float32) for v in (background.level, background.noise))
-            # Weighting a bead by its height, the square of its S/N, is the best choice for photon noise.
-            # Voxels count by the bead's share once more, since a neighbour's light is known less well.
-            centre = bead.centre - corner(box)
-            total += sample_centred((field.pixels[box] - level) * share**2, centre, half)
-            weights += bead.height * sample_centred(share, centre, half).clip(0)
-            variance += cut_centred((noise * share) ** 2 * share, centre, half)
+        beads = list(zip(_good(field), surroundings, strict=True))
+        for start in range(0, len(beads), _AT_ONCE):
+            for terms in map_threads(
+                partial(_terms, field, template, everyone), beads[start : start + _AT_ONCE]
+            ):
+                for running, term in zip(sums, terms, strict=True):
+                    running += term
+    total, weights, variance = sums
     weights = np.maximum(weights, 0.05 * weights.max())
     return total / weights, np.sqrt(variance) / weights
+
+
+def _terms(field: Field, template: Stack, everyone: Stack, one: tuple[Bead, Surroundings]) -> list[Stack]:
+    """One aligned bead's light, weight and variance.
+
+    The weight is the bead's height, the square of its S/N, which is the best choice for photon noise. Each
+    voxel counts by the bead's share once more, since a neighbour's light is known less well.
+    """
+    bead, (first, background) = one
+    box, expected = _placed(template, bead, field)
+    share = expected / everyone[box]
+    planes = slice(box[0].start - first, box[0].stop - first)
+    level, noise = (values[planes].astype(np.float32) for values in (background.level, background.noise))
+    centre, half = bead.centre - corner(box), np.array(template.shape) // 2
+    return [
+        sample_centred((field.pixels[box] - level) * share**2, centre, half),
+        bead.height * sample_centred(share, centre, half).clip(0),
+        cut_centred((noise * share) ** 2 * share, centre, half),
+    ]
 
 
 def _level_at_sides(average: Stack, noise: Stack) -> Stack:

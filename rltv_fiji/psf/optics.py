@@ -79,7 +79,13 @@ def require_optics(optics: Mapping[int, Optics], voxel: Spacing | None, count: i
     if names:
         which = ", ".join(str(index + 1) for index in lacking if lacking[index])
         where = f" for channel(s) {which}" if count > 1 and which else ""
-        raise InputError(f"{subject} needs values that are not stated{where}: {ask_for(names)}.")
+        more = [
+            name
+            for name in _WITH_PINHOLE
+            if name not in names and any(getattr(o, name) is None for o in optics.values())
+        ]
+        also = f"; with a pinhole, also {ask_for(more)}" if "microscope" in names and more else ""
+        raise InputError(f"{subject} needs values that are not stated{where}: {ask_for(names)}{also}.")
 
 
 def describe(optics: Optics) -> str:

@@ -22,7 +22,7 @@ def psfs_for(
     wanted = fluorescent(image, channels, monitor)
     known = _voxel_size(image, given, monitor)
     voxel = known or (1.0, 1.0, 1.0)
-    count, planes = image.shape[1], image.stack_shape[0]
+    count = image.shape[1]
     optics = {index: resolve_optics(image.channels[index], options, index, count) for index in wanted}
     parts = {index: about_channel(monitor, index, count) for index in wanted}
     if given:
@@ -32,7 +32,7 @@ def psfs_for(
         require_optics(optics, known, count, "No PSF was given, and a model of it")
         psfs = {i: _modelled(optics[i], options, image, voxel, parts[i]) for i in wanted}
     for index, psf in psfs.items():
-        check_sampling(psf, known, optics[index], planes, parts[index])
+        check_sampling(psf, known, optics[index], image.stack_shape, parts[index])
         if given and known:
             check_belongs(
                 psf,
