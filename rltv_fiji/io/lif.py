@@ -14,7 +14,7 @@ from rltv_fiji.io.units import micrometres, positive, seconds, step_um
 from rltv_fiji.volume import Channel, Optics
 
 _DIMENSIONS = {"1": "X", "2": "Y", "3": "Z", "4": "T"}
-_AXES = {axis: axis for axis in "TCZYXS"} | {"λ": "C"}
+_AXES = {axis: axis for axis in "TCZYXS"} | {"λ": "C", "Λ": "C"}  # sweeps of emission and excitation
 _COLORS = {
     "Red": (255, 0, 0), "Green": (0, 255, 0), "Blue": (0, 0, 255), "Cyan": (0, 255, 255),
     "Magenta": (255, 0, 255), "Yellow": (255, 255, 0), "Gray": (255, 255, 255),
@@ -42,15 +42,17 @@ def _source(path: Path, number: int, image: Any) -> Source:
 
     element = image.xml_element.find("Data/Image")
     described = element.findall("ImageDescription/Channels/ChannelDescription")
+    axes = "".join(_AXES.get(axis, "P") for axis in dims)
+    colors = [_COLORS.get(channel.get("LUTName")) for channel in described]
     return Source(
-        "".join(_AXES.get(axis, "P") for axis in dims),
+        axes,
         image.shape,
         dtype,
         read,
         "Leica LIF",
         name=image.path,
         steps=_steps(element),
-        channels=_channels(element, [_COLORS.get(channel.get("LUTName")) for channel in described]),
+        channels=_channels(element, colors * image.sizes.get("λ", image.sizes.get("Λ", 1))),
         bit_depth=int(described[0].get("Resolution")),
         fault=None if whole else CUT_SHORT,  # the file's other images may still be good
     )

@@ -93,7 +93,8 @@ def _channel(scan: Fields, detection: _Detection | None, band: Band | None) -> C
     lasers = track.get("IlluminationChannels", [])
     # Some versions list all lines and flag those in use ("Aquire", sic); others list only those, unflagged.
     lines = [laser.get("Wavelength") for laser in [one for one in lasers if one.get("Aquire")] or lasers]
-    pinhole = positive(detector.get("PinholeDiameter"))
+    airyscan = detection.names[0] == "ChA"  # its PSF is not that of its wide pinhole
+    pinhole = None if airyscan else positive(detector.get("PinholeDiameter"))
     return Channel(
         optics=optics.collect(
             *stated,

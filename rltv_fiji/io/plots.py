@@ -33,7 +33,7 @@ def draw_plot(plot: Plot) -> "Figure":
     if plot.log_x and any((x > 0).any() for x, _ in points):
         axes.set_xscale("log", nonpositive="mask")
     elif all(x.dtype.kind in "iu" for x, _ in points):
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     if plot.log_y and any((y > 0).any() for _, y in points):
         axes.set_yscale("log", nonpositive="mask")
     texts = [axes.set_title(plot.title), axes.set_xlabel(plot.x_label), axes.set_ylabel(plot.y_label)]

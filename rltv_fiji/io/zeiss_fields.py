@@ -9,7 +9,7 @@ from rltv_fiji.volume import Channel
 
 _CHANNEL = (
     "Name", "Color", "AcquisitionMode", "IlluminationType", "ContrastMethod", "ExcitationWavelength",
-    "EmissionWavelength", "DetectionWavelength/Ranges", "PinholeSizeAiry",
+    "EmissionWavelength", "DetectionWavelength/Ranges", "PinholeSizeAiry", "ChannelType",
 )  # fmt: skip
 _OBJECTIVE = ("LensNA", "Immersion", "ImmersionRefractiveIndex", "Manufacturer/Model")
 _CONFOCAL = "LaserScanningConfocalMicroscopy"
@@ -58,6 +58,8 @@ def _channel(fields: Fields, source: str) -> Channel:
         return Stated(field, fields.get(key), f"{source} {key}")
 
     mode = fields.get("AcquisitionMode") or ""
+    if (fields.get("ChannelType") or "").startswith("AiryScan"):
+        mode = ""  # it is listed as confocal, but its PSF is not that of its wide pinhole
     pinhole = [stated("pinhole_au", "PinholeSizeAiry")] if mode == _CONFOCAL else []  # a camera's says 1
     found = optics.collect(
         Stated("microscope", optics.MICROSCOPES.get(mode), f"{source} AcquisitionMode"),

@@ -14,7 +14,9 @@ ENCODERS = {
     5: lambda plane: imagecodecs.zstd_encode(plane.tobytes()),
     6: lambda plane: b"\3\1\1" + imagecodecs.zstd_encode(plane.view(np.uint8).reshape(-1, 2).T.tobytes()),
 }
-XML = b"""<ImageDocument><Metadata><Information><Image><Dimensions><S><Scenes>
+XML = b"""<ImageDocument><Metadata><Information><Image><Dimensions><Channels><Channel Name="ChA-T1">
+<ChannelType>AiryScanSr2D</ChannelType><AcquisitionMode>LaserScanningConfocalMicroscopy</AcquisitionMode>
+<PinholeSizeAiry>2.8</PinholeSizeAiry><EmissionWavelength>522</EmissionWavelength></Channel></Channels><S><Scenes>
 <Scene Index="0" Name="control"/><Scene Index="1" Name="treated"/>
 </Scenes></S></Dimensions></Image></Information></Metadata></ImageDocument>"""
 
@@ -51,6 +53,11 @@ def planes(pixels, **start):
 def test_compression(tmp_path, compression):
     volume = read_volume(write_czi(tmp_path / "a.czi", planes(TZYX), compression))
     np.testing.assert_array_equal(volume.to_array(), TZYX, strict=True)
+
+
+def test_airyscan_is_not_taken_for_a_confocal(tmp_path):
+    optics = read_volume(write_czi(tmp_path / "a.czi", planes(TZYX))).channels[0].optics
+    assert (optics.microscope, optics.pinhole_au, optics.emission_nm) == (None, None, 522)
 
 
 def test_scenes_of_tiles(tmp_path):
