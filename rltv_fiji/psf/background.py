@@ -4,7 +4,7 @@ A widefield PSF has real light at its borders, so the border is no measure of ba
 is nearly black somewhere, though: its darkest part is what shows an offset.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,8 +19,8 @@ _FEWEST_VOXELS = 200  # a smaller PSF has no room for a background to show
 
 @dataclass(frozen=True)
 class Background:
-    level: Stack  # one value for each plane, shaped (Z, 1, 1)
-    noise: Stack  # the standard deviation of one voxel, shaped likewise
+    level: Stack  # broadcasts to the stack; shaped (Z, 1, 1) unless it slopes
+    noise: Stack  # the standard deviation of one voxel in each plane
     white: bool = False  # whether that noise is independent from voxel to voxel
     sectioned: bool = False  # whether the spot's light fades out of focus
 
@@ -41,7 +41,12 @@ def find_background(psf: Stack) -> Background | None:
     else:
         smooth = smoothed(psf, 0.7)
         spot = brightest(smooth)
-        found = estimate_background(psf, spot, rough_fwhm(smooth - np.median(smooth), spot))
+        widths = rough_fwhm(smooth - np.median(smooth), spot)
+        found = estimate_background(psf, spot, widths)
+        if found.white and (surface := unevenness(psf, widths)).any():
+            even = estimate_background(psf - surface, spot, widths)
+            if even.sectioned:  # the slope around a single widefield bead is its own light
+                found = replace(even, level=even.level + surface)
     level, peak = float(found.level.mean()), float(psf.max())
     # Noise around 0 would become a pedestal as soon as its negative half is cut away.
     if max(abs(level) * psf.size, -psf.clip(max=0).sum()) < _NEGLIGIBLE * np.abs(psf).sum(dtype=float):
@@ -117,17 +122,43 @@ def _is_sectioned(stack: Stack, darkest: Stack, at_sides: Stack, peak: Vector, w
     return bool(away) and bool(planes[away].mean() < 0.3 * planes[round(peak[0])])
 
 
+def voxel_noise(pixels: Stack) -> float:
+    """Of one voxel of the background, from the smaller differences between neighbours."""
+    steps = np.abs(np.diff(pixels[:, :: max(1, pixels.size // 500_000)], axis=2)).ravel()
+    if not steps.size:
+        return 0.0
+    # A median would be 0 for dim integer images.
+    steps = steps[steps <= 3 * np.quantile(steps, 0.9) + steps.max() / 250]
+    return float(np.sqrt(np.mean(steps**2) / 2))
+
+
+def heal_hot_pixels(pixels: Stack) -> None:
+    """A voxel that is bright while none of its six neighbours is cannot be a bead."""
+    floor = np.median(pixels[:, ::4, ::4])
+    voxels = np.argwhere(pixels > floor + max(8 * voxel_noise(pixels), 0.02 * (pixels.max() - floor)))
+    steps = [
+        sign * step
+        for step, size in zip(np.eye(3, dtype=int), pixels.shape, strict=True)
+        if size > 1
+        for sign in (-1, 1)
+    ]
+    last = np.array(pixels.shape) - 1
+    around = np.array([pixels[tuple((last - np.abs(last - np.abs(voxels + step))).T)] for step in steps])
+    hot = around.max(axis=0) - floor < 0.15 * (pixels[tuple(voxels.T)] - floor)
+    pixels[tuple(voxels[hot].T)] = around.mean(axis=0)[hot]
+
+
 def unevenness(stack: Stack, widths: Vector) -> Stack:
     """How the background of a field of beads varies in y and x, as a smooth surface of mean 0."""
     from numpy.polynomial import legendre
 
     sizes = np.array(stack.shape)
-    block = np.minimum(np.ceil((2, 3, 3) * widths), sizes).astype(int)
+    block = np.minimum(np.ceil((2, 3, 3) * widths), sizes // (1, 5, 5)).clip(1).astype(int)
     counts = sizes // block
     whole = stack[tuple(slice(end) for end in counts * block)]
     # A column is darkest in the planes where the beads around it are in focus.
     floors = whole.reshape(np.ravel([counts, block], "F")).mean(axis=(1, 3, 5)).min(axis=0).ravel()
-    degrees = np.minimum(counts[1:] // 4, 4)
+    degrees = np.minimum((counts[1:] + 1) // 4, 4)
     y, x = (legendre.legvander(np.linspace(-1, 1, n), d) for n, d in zip(sizes[1:], degrees, strict=True))
     in_blocks = [
         v[: n * b].reshape(n, b, -1).mean(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from rltv_fiji.psf.background import smoothed, unevenness
+from rltv_fiji.psf.background import heal_hot_pixels, smoothed, unevenness, voxel_noise
 from rltv_fiji.psf.checks import saturation_level
 from rltv_fiji.psf.measure import FWHM_PER_SIGMA, find_centre, fwhm, rough_fwhm
 from rltv_fiji.psf.resample import Vector, box_around, corner, sample_centred
@@ -40,7 +40,7 @@ class Field:
 def find_beads(stack: Stack, top: float | None) -> Field:
     """Every bead-like spot, each judged against the others. `top` is the detector's largest value."""
     pixels = stack.astype(np.float32)
-    _heal_hot_pixels(pixels)
+    heal_hot_pixels(pixels)
     sigma = _LEAST_SMOOTHING
     smooth = smoothed(pixels, sigma)
     widths = _typical_widths(smooth)
@@ -51,7 +51,7 @@ def find_beads(stack: Stack, top: float | None) -> Field:
     surface = unevenness(pixels, widths)
     pixels -= surface
     smooth -= surface
-    noise = _noise(pixels)
+    noise = voxel_noise(pixels)
     beads = [_measure(pixels, smooth, sigma, peak, widths, noise) for peak in _peaks(smooth, widths)]
     _drop_damaged(beads, stack, saturation_level(stack, top), _typical(beads, widths))
     widths = _typical(beads, widths)
@@ -60,30 +60,6 @@ def find_beads(stack: Stack, top: float | None) -> Field:
     return Field(
         pixels, sorted(beads, key=lambda bead: (bead.centre[1], bead.centre[2])), _typical(beads, widths)
     )
-
-
-def _noise(pixels: Stack) -> float:
-    """Of one voxel of the background, from the smaller differences between neighbours."""
-    steps = np.abs(np.diff(pixels[:, :: max(1, pixels.size // 500_000)], axis=2)).ravel()
-    # A median would be 0 for dim integer images.
-    steps = steps[steps <= 3 * np.quantile(steps, 0.9) + steps.max() / 250]
-    return float(np.sqrt(np.mean(steps**2) / 2)) if steps.size else 0.0
-
-
-def _heal_hot_pixels(pixels: Stack) -> None:
-    """A voxel that is bright while none of its six neighbours is cannot be a bead."""
-    floor = np.median(pixels[:, ::4, ::4])
-    voxels = np.argwhere(pixels > floor + max(8 * _noise(pixels), 0.02 * (pixels.max() - floor)))
-    steps = [
-        sign * step
-        for step, size in zip(np.eye(3, dtype=int), pixels.shape, strict=True)
-        if size > 1
-        for sign in (-1, 1)
-    ]
-    last = np.array(pixels.shape) - 1
-    around = np.array([pixels[tuple((last - np.abs(last - np.abs(voxels + step))).T)] for step in steps])
-    hot = around.max(axis=0) - floor < 0.15 * (pixels[tuple(voxels.T)] - floor)
-    pixels[tuple(voxels[hot].T)] = around.mean(axis=0)[hot]
 
 
 def _maxima(light: Stack) -> NDArray[np.intp]:

@@ -19,7 +19,7 @@ _FULL_SCALES = {2**bits - 1 for bits in (8, 10, 12, 14, 15, 16)}
 def saturation_level(stack: Stack, top: float | None) -> float | None:
     """The value at which this stack is clipped, or None. `top` is the detector's, if the file states it."""
     highest = float(stack.max())
-    if top is not None and highest >= top:
+    if highest == top:
         return top
     if stack.dtype.kind in "ui" and highest in (np.iinfo(stack.dtype).max, 2**12 - 1, 2**14 - 1):
         return highest

@@ -46,9 +46,10 @@ class Model:
         planes = int(reach[0] if fill else min(reach[0], math.ceil(self._axial_reach / voxel[0])))
         radius = math.hypot((reach[1] + 1) * voxel[1], (reach[2] + 1) * voxel[2])
         if fill:
-            self._refuse_large(planes, reach[1], reach[2], radius)
+            self._refuse_large(planes, reach[1], reach[2])
+            radius = min(radius, 2 * _MOST_LATERAL_UNITS * self._lateral_unit)
         else:
-            self._refuse_large(planes, 0, 0, 0)
+            self._refuse_large(planes, 0, 0)
             radius = min(radius, self._lateral_reach(planes * voxel[0]))
         table = self._table(self._focus_z + np.arange(-planes, planes + 1) * voxel[0], radius)
         if fill:
@@ -62,7 +63,7 @@ class Model:
             table, rings = table[middle], rings[middle]
         side = max(_holding(rings.sum(axis=0), held) * self._step, 2 * self._lateral_unit)
         half_y, half_x = (int(min(math.ceil(side / voxel[a]), reach[a])) for a in (1, 2))
-        self._refuse_large(len(table) // 2, half_y, half_x, 0)
+        self._refuse_large(len(table) // 2, half_y, half_x)
         return _on_pixels(table, self._step, voxel[1:], (half_y, half_x))
 
     def fwhm_um(self) -> Vector:
@@ -173,9 +174,9 @@ class Model:
         cone = (defocus + far - near) * math.tan(math.asin(spot.na / spot.immersion_index))
         return min(cone + 16 * self._lateral_unit, _MOST_LATERAL_UNITS * self._lateral_unit)
 
-    def _refuse_large(self, planes: float, half_y: float, half_x: float, radius: float) -> None:
+    def _refuse_large(self, planes: float, half_y: float, half_x: float) -> None:
         voxels = (2 * planes + 1) * (2 * half_y + 1) * (2 * half_x + 1)
-        if voxels > MOST_VOXELS or planes > 2000 or radius > 400 * self._lateral_unit:
+        if voxels > MOST_VOXELS or planes > 2000:
             raise InputError(
                 "This PSF would be too large to compute; check that the voxel size is in micrometres, "
                 "or ask for a smaller size."

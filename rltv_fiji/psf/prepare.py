@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.psf.background import find_background, smoothed, without_noise
+from rltv_fiji.psf.background import find_background, heal_hot_pixels, smoothed, voxel_noise, without_noise
 from rltv_fiji.psf.measure import brightest, find_centre, rough_fwhm
 from rltv_fiji.psf.resample import Vector, bounding_box, box_around, cut_centred, sample_centred
 from rltv_fiji.volume import Stack
@@ -43,6 +43,11 @@ def prepare_psf(psf: Stack, step: Vector, image_shape: Sequence[int], monitor: M
 
     reach = reach_for(image_shape)
     step = np.where((np.abs(step - 1) < _SAME_VOXEL) | (reach == 0) | (np.array(light.shape) == 1), 1, step)
+    if step.min() < 1 / 20 or step.max() > 200:
+        raise InputError(
+            f"The image's voxels are {spell(step)} times the PSF's, which cannot be; "
+            "check that both are calibrated in micrometres."
+        )
     lit = bounding_box(light > 0)
     extent = np.array([max(c - side.start, side.stop - 1 - c) for c, side in zip(centre, lit, strict=True)])
     half = np.minimum(np.floor((extent + 0.499) / step), reach).astype(int)
@@ -73,10 +78,12 @@ def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
         raise InputError("The PSF holds NaN or infinite values; measure or export it again.")
     if not psf.any():
         raise InputError("The PSF is empty: all its values are 0.")
-    if psf.max() <= 0 or (psf.size > 1 and psf.min() == psf.max()):
+    low, high = float(psf.min()), float(psf.max())
+    if high <= 0 or (psf.size > 1 and np.mean(psf >= low + 0.9 * (high - low)) > 0.75):
         raise InputError("The PSF has no peak: it must be a bright spot on a dark ground.")
 
     psf = _unwrapped(psf, monitor)
+    psf = _without_hot_pixels(psf, monitor)
     inside = bounding_box(np.abs(psf) > 1e-6 * psf.max())  # padding would pass for the darkest part
     background = find_background(psf[inside])
     if background is None:
@@ -103,6 +110,20 @@ def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
     return light, True
 
 
+def _without_hot_pixels(psf: Stack, monitor: Monitor) -> Stack:
+    """Only in a noisy recording, and only if the PSF is not itself a single voxel."""
+    if np.median(psf) <= 0.005 * psf.max() or not (noise := voxel_noise(psf)):
+        return psf
+    healed = psf.copy()
+    heal_hot_pixels(healed)
+    changed = healed != psf
+    spot = box_around(brightest(healed), (1, 1, 1), psf.shape)
+    if not changed.any() or changed[spot].any() or healed.max() < np.median(psf) + 10 * noise:
+        return psf
+    monitor.note(f"Replaced {changed.sum()} hot pixel(s) of the PSF.")
+    return healed
+
+
 def _holds_several_spots(light: Stack) -> bool:
     from_above = light.max(axis=0, keepdims=True)
     peak = brightest(from_above)
@@ -124,13 +145,21 @@ def _unwrapped(light: Stack, monitor: Monitor) -> Stack:
 
 def _centre(light: Stack, recorded: bool) -> Vector:
     peak = brightest(smoothed(light) if recorded else light)
-    middle = np.array(light.shape) // 2
-    tied = np.count_nonzero(light >= (1 - 1e-4) * light.max()) > 1
-    if not recorded and not tied and (peak == middle).all():
-        return peak  # its maker centred it, and a lopsided PSF has no better centre than its peak
-    centre = find_centre(light, peak, rough_fwhm(light, peak))
+    widths = rough_fwhm(light, peak)
+    centre = find_centre(light, peak, widths)
     on_grid = np.rint(2 * centre) / 2
-    return np.where(np.abs(centre - on_grid) < _CENTRED, on_grid, centre)
+    centre = np.where(np.abs(centre - on_grid) < _CENTRED, on_grid, centre)
+    tied = np.count_nonzero(light >= (1 - 1e-4) * light.max()) > 1
+    if recorded or tied or (peak != np.array(light.shape) // 2).any() or (centre == peak).all():
+        return centre
+    # Its maker centred it on its peak. That stands for a lopsided PSF, not for a symmetric one.
+    half = np.minimum(np.ceil(widths), np.array(light.shape) // 2)
+    slipped, as_made = (sample_centred(light, point, half) for point in (centre, peak))
+    return (
+        centre
+        if np.abs(slipped - np.flip(slipped)).sum() < 0.02 * np.abs(as_made - np.flip(as_made)).sum()
+        else peak
+    )
 
 
 def _symmetric_if_nearly(psf: Stack) -> Stack:

@@ -52,7 +52,7 @@ def test_a_clean_psf_passes_bit_for_bit(name):
 
 
 @pytest.mark.parametrize("shape", [(25, 33, 33), (24, 32, 32), (25, 32, 31)])
-@pytest.mark.parametrize("offset", [(3, 5, 0), (-0.5, -0.5, -0.5), (2.3, -1.6, 0.25)])
+@pytest.mark.parametrize("offset", [(3, 5, 0), (-0.5, -0.5, -0.5), (2.3, -1.6, 0.25), (0.3, -0.2, 0)])
 def test_an_off_centre_psf_is_recentred_and_reported(shape, offset):
     out, log = prepare(gaussian(shape, SIGMAS, np.array(shape) // 2 + offset))
     assert np.abs(centroid(out)).max() < 0.02
@@ -119,6 +119,19 @@ def test_a_background_that_changes_with_depth_is_removed():
     assert misplaced_light(prepare(record(2000 * truth + glow))[0], truth) < 0.06
 
 
+def test_a_hot_pixel_and_a_slope_are_not_taken_for_the_psf():
+    truth = gaussian((21, 33, 33), SIGMAS)
+    raw = record(1000 * truth + np.linspace(0, 10, 33))
+    raw[3, 4, 4] = 4000
+    out, log = prepare(raw)
+    assert misplaced_light(out, truth) < 0.07 and "1 hot pixel" in log
+
+
+def test_calibrations_in_different_units_are_refused():
+    with pytest.raises(InputError, match="micrometres"):
+        prepare(gaussian(SMALL, SIGMAS), step=(0.001, 0.001, 0.001))
+
+
 def test_noise_around_zero_leaves_no_pedestal():
     truth = gaussian((31, 49, 49), SIGMAS)
     assert (
@@ -161,6 +174,7 @@ def test_a_psf_that_is_cut_off_is_reported():
         (np.where(gaussian(SMALL, SIGMAS) == 1, np.inf, 1), "infinite"),
         (np.full(SMALL, 7), "no peak"),
         (-gaussian(SMALL, SIGMAS), "no peak"),
+        (1 - gaussian(SMALL, SIGMAS), "no peak"),
         (record(np.zeros((21, 31, 31))), "no peak"),
     ],
 )
