@@ -1,12 +1,12 @@
-"""The Fiji front end: the only package that touches Java. `register` and `deconvolve` are for pyimagej."""
+"""The Fiji front end: the only package that touches Java. Its public names are for pyimagej."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rltv_fiji.fiji.pyimagej import deconvolve, register
+    from rltv_fiji.fiji.pyimagej import deconvolve, register, start_java
 
-__all__ = ["deconvolve", "register"]
+__all__ = ["deconvolve", "register", "start_java"]
 
 
 def __getattr__(name: str) -> Any:

@@ -87,7 +87,7 @@ def _ask_for_file(call: Call) -> Texts:
     if len(scenes) == 1:
         return {"path": [str(path)]}
     form = Form(call.java, call.title)
-    form.heading(f"{path.name} holds {len(scenes)} images.")
+    form.line(f"{path.name} holds {len(scenes)} images.")
     form.choice("scene", "Scene", {str(n): f"{n}: {scene}" for n, scene in enumerate(scenes, 1)}, "1")
     form.show()
     if form.wait() != OK:

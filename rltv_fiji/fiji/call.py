@@ -38,8 +38,6 @@ class Call:
 
     def fail(self, message: str) -> None:
         """Show an error and stop the calling macro."""
-        if self._macro is not None and is_headless(self.java):
-            self._ij.log(f"{self.title}: {message}")  # the dialog that would show it cannot open
         with suppress(self.java.error):  # ImageJ stops a macro by throwing
             self._ij.error(self.title, _wrapped(message))
 

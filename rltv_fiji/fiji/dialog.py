@@ -37,6 +37,8 @@ class CommandDialog:
         self._own = {option.name: option for option in command.settings.options()}
         extra = {option.name: option for option in file_options(command) if option.name != "settings"}
         self._options = self._own | extra
+        if self.window:
+            self._options.pop("scene", None)
         stated = stated_values(self.window) if self.window else {}
         self._stated = {name: stated[name] for name in stated if name in self._own}
         self._images = ImageFields(call.java, inputs[bool(self.window) :], self.window)
@@ -65,13 +67,14 @@ class CommandDialog:
         options = [option for option in self._options.values() if self._is_on_main_page(option)]
         form = Form(self._java, self._command.title, self._help())
         if self.window:
-            form.heading(f"{self._command.settings.inputs[0].label}: {self.window.title}")
+            form.line(f"{self._command.settings.inputs[0].label}: {self.window.title}")
         self._images.add(form, self._texts, advanced=False)
         for option in options:
             self._add(form, option)
         shown = {option.name for option in options} | self._images.names(advanced=False)
-        if hidden := compose({name: self._texts[name] for name in self._texts if name not in shown}):
-            form.heading(textwrap.fill(f"More options: {hidden}", 80, max_lines=4))
+        hidden = compose({name: self._texts[name] for name in self._texts if name not in shown})
+        for line in textwrap.wrap(hidden, 80, initial_indent="More options: ", max_lines=4):
+            form.line(line)
         actions = {"preview": "Preview"} if self._command.name in _PREVIEWED else {}
         form.buttons(actions | {"more": "More options...", "load": "Load settings...", "reset": "Defaults"})
         form.show(self._place)
@@ -101,13 +104,16 @@ class CommandDialog:
         options = [option for option in self._options.values() if not self._is_on_main_page(option)]
         form = Form(self._java, f"{self._command.title}: more options", self._help())
         self._images.add(form, self._texts, advanced=True)
-        narrow = [option for option in options if option.kind not in (bool, Path)]
-        for index, option in enumerate(narrow):
-            if index % 2 and len(narrow) > _MOST_ROWS:
-                form.same_row()
-            add_field(form, option, self._shown(option))
-        for option in sorted((o for o in options if o not in narrow), key=lambda option: option.kind is bool):
-            add_field(form, option, self._shown(option))
+        fields = [option for option in options if option.kind not in (bool, Path)]
+        switches = [option for option in options if option.kind is bool]
+        for group in (fields, switches):
+            for index, option in enumerate(group):
+                if index % 2 and len(options) > _MOST_ROWS:
+                    form.same_row()
+                add_field(form, option, self._shown(option))
+        for option in options:
+            if option.kind is Path:
+                add_field(form, option, self._shown(option))
         form.show()
         if form.wait() == OK:
             self._read(form, options, advanced=True)

@@ -67,7 +67,10 @@ def add_commands() -> Commands:
     commands = _define_forwarder()
     ij, menus = JAVA.type("ij.IJ"), JAVA.type("ij.Menus")
     if menus.getCommands() is None:
-        ij.run("Collect Garbage")  # with no window, the first command makes the table
+        # With no main window, ImageJ makes its table only for its first command.
+        make_table = ij.class_.getDeclaredMethod("init")
+        make_table.setAccessible(True)
+        make_table.invoke(None)
     table = menus.getCommands()
     for title in MENU:
         if ij.getInstance() is not None and not table.containsKey(title):

@@ -23,8 +23,8 @@ def add_field(form: Form, option: Option, value: str) -> None:
         items = {"": "(choose)" if option.required else "(not set)"} if option.default is None else {}
         form.choice(option.name, option.label, items | {c: c for c in (*option.choices, value) if c}, value)
     elif option.kind is Path:
-        is_folder = "folder" in option.help.lower()
-        form.text(option.name, option.label, value, "folder" if is_folder else "file")
+        kinds = [kind for kind in ("File", "Folder") if kind.lower() in option.help.lower()]
+        form.path(option.name, option.label, value, kinds or ["File"])
     else:
         form.text(option.name, option.label, value)
 

@@ -1,16 +1,17 @@
 """An ImageJ dialog whose values are text. It is not modal, and is polled: Java never calls back."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from rltv_fiji.fiji.java import Java, JavaObject
 
 OK, CANCEL = "OK", "Cancel"
 _POLL_S = 0.05
-_COLUMNS, _PATH_COLUMNS = 16, 32
-_LONGEST_ITEM, _LONGEST_NOTE = 40, 60
-_WEST = 17  # GridBagConstraints.WEST
+_COLUMNS, _PATH_COLUMNS = 20, 36
+_LONGEST_ITEM, _LONGEST_NOTE = 44, 56
+_EAST, _WEST, _ALL_COLUMNS = 13, 17, 0  # as GridBagConstraints numbers them
+_BROWSE = "browse "
 
 
 @dataclass(frozen=True)
@@ -20,67 +21,72 @@ class _Field:
 
 
 class Form:
+    """The fields lie on a grid of our own, since GenericDialog cannot put anything beside a text field."""
+
     def __init__(self, java: Java, title: str, help_page: str = "") -> None:
         self._java = java
         self._dialog = java.type("ij.gui.GenericDialog")(title)
         self._dialog.setModal(False)
         if help_page:
             self._dialog.addHelp(help_page)
+        self._grid = self._new("Panel", self._new("GridBagLayout"))
+        self._row, self._column, self._stays = -1, 0, False
         self._fields: dict[str, _Field] = {}
         self._pressed = java.type("java.util.concurrent.LinkedBlockingQueue")()
         self._listener = java.type("java.beans.EventHandler").create(
             java.type("java.awt.event.ActionListener"), self._pressed, "add", "actionCommand"
         )
 
-    def text(self, name: str, label: str, value: str, browse: str = "") -> None:
-        """`browse` is "file" or "folder" for a path."""
-        add = {"": "addStringField", "file": "addFileField", "folder": "addDirectoryField"}[browse]
-        getattr(self._dialog, add)(label, value, _PATH_COLUMNS if browse else _COLUMNS)
-        widget = self._dialog.getStringFields().lastElement()
-        self._keep(name, widget, lambda: str(widget.getText()).strip())
+    def text(self, name: str, label: str, value: str) -> None:
+        widget = self._new("TextField", value, _COLUMNS)
+        self._add_field(name, label, widget, lambda: str(widget.getText()).strip())
 
-    def choice(self, name: str, label: str, items: Mapping[str, str], value: str) -> None:
+    def path(self, name: str, label: str, value: str, kinds: Collection[str]) -> None:
+        """With a button for each of `kinds`: "File" and "Folder"."""
+        widget = self._new("TextField", value, _PATH_COLUMNS)
+        row = self._button_row({f"{_BROWSE}{kind} {name}": f"{kind}..." for kind in kinds}, widget)
+        self._add_field(name, label, widget, lambda: str(widget.getText()).strip(), row)
+
+    def choice(
+        self,
+        name: str,
+        label: str,
+        items: Mapping[str, str],
+        value: str,
+        actions: Mapping[str, str] | None = None,
+    ) -> None:
         """`items` maps each value to how it is shown."""
-        values = list(items)
-        shown = [_shortened(items[item], _LONGEST_ITEM) for item in values]
-        self._dialog.addChoice(label, shown, shown[0])
-        widget = self._dialog.getChoices().lastElement()
+        values, widget = list(items), self._new("Choice")
+        for shown in items.values():
+            widget.add(_shortened(shown, _LONGEST_ITEM))
         widget.select(values.index(value))
-        self._keep(name, widget, lambda: values[int(widget.getSelectedIndex())])
+        row = self._button_row(actions, widget) if actions else None
+        self._add_field(name, label, widget, lambda: values[int(widget.getSelectedIndex())], row)
 
     def checkbox(self, name: str, label: str, value: str) -> None:
-        self._dialog.addCheckbox(label, value == "true")
-        widget = self._dialog.getCheckboxes().lastElement()
-        self._keep(name, widget, lambda: "true" if widget.getState() else "false")
+        widget = self._new("Checkbox", label, value == "true")
+        self._add_field(name, "", widget, lambda: "true" if widget.getState() else "false")
 
-    def heading(self, words: str) -> None:
-        self._dialog.setInsets(8, 0, 2)
-        self._dialog.addMessage(words)
+    def line(self, words: str) -> None:
+        self._next_row()
+        self._put(self._new("Label", words), span=_ALL_COLUMNS)
 
     def note(self, words: str) -> None:
-        """Small grey words after the last field."""
-        self.same_row()
-        self._dialog.addMessage(_shortened(words, _LONGEST_NOTE))
-        self._dialog.getMessage().setForeground(self._java.type("java.awt.Color")(96, 96, 96))
+        """Grey words after the last field."""
+        label = self._new("Label", _shortened(words, _LONGEST_NOTE))
+        label.setForeground(self._new("Color", 90, 90, 90))
+        self._put(label)
 
     def same_row(self) -> None:
-        self._dialog.addToSameRow()
+        self._stays = True
 
-    def buttons(self, actions: Mapping[str, str], same_row: bool = False) -> None:
+    def buttons(self, actions: Mapping[str, str]) -> None:
         """`actions` maps what `wait` returns to each button's label."""
-        panel = self._java.type("java.awt.Panel")(self._java.type("java.awt.FlowLayout")(0, 4, 0))
-        for action, label in actions.items():
-            button = self._java.type("java.awt.Button")(label)
-            button.setActionCommand(action)
-            button.addActionListener(self._listener)
-            panel.add(button)
-        if same_row:
-            self.same_row()
-        self._dialog.addPanel(
-            panel, _WEST, self._java.type("java.awt.Insets")(0 if same_row else 12, 0, 0, 0)
-        )
+        self._next_row()
+        self._put(self._button_row(actions), span=_ALL_COLUMNS, gap=10)
 
     def show(self, place: JavaObject = None) -> None:
+        self._dialog.addPanel(self._grid)
         if place is not None:
             self._dialog.setLocation(int(place.getX()), int(place.getY()))
         self._dialog.showDialog()
@@ -88,10 +94,14 @@ class Form:
     def wait(self, meanwhile: Callable[[], object] = lambda: None) -> str:
         """The next button that is pressed. OK and Cancel close the dialog."""
         while self.is_open:
-            if (action := self._pressed.poll()) is not None:
+            action = self._pressed.poll()
+            if action is None:
+                meanwhile()
+                time.sleep(_POLL_S)
+            elif str(action).startswith(_BROWSE):
+                self._browse(*str(action).split()[1:])
+            else:
                 return str(action)
-            meanwhile()
-            time.sleep(_POLL_S)
         return OK if self._dialog.wasOKed() else CANCEL
 
     @property
@@ -110,13 +120,57 @@ class Form:
     def values(self) -> dict[str, str]:
         return {name: field.read() for name, field in self._fields.items()}
 
-    def enable(self, names: Sequence[str], enabled: bool) -> None:
+    def enable(self, names: Collection[str], enabled: bool) -> None:
         for name in self._fields.keys() & names:
             self._fields[name].widget.setEnabled(enabled)
 
-    def _keep(self, name: str, widget: JavaObject, read: Callable[[], str]) -> None:
+    def _browse(self, kind: str, name: str) -> None:
+        if kind == "Folder":
+            path = self._java.type("ij.io.DirectoryChooser")("Choose a folder").getDirectory()
+        else:
+            path = choose_file(self._java, "Choose a file")
+        if path is not None:
+            self._fields[name].widget.setText(str(path))
+
+    def _add_field(
+        self, name: str, label: str, widget: JavaObject, read: Callable[[], str], row: JavaObject = None
+    ) -> None:
+        self._next_row()
+        self._put(self._new("Label", label), _EAST)
+        self._put(widget if row is None else row, span=1 if row is None else _ALL_COLUMNS)
         widget.setName(name)
+        widget.addKeyListener(self._dialog)  # for Enter and Esc
         self._fields[name] = _Field(widget, read)
+
+    def _button_row(self, actions: Mapping[str, str], first: JavaObject = None) -> JavaObject:
+        row = self._new("Panel", self._new("FlowLayout", 0, 0, 0))
+        if first is not None:
+            row.add(first)
+        for action, label in actions.items():
+            button = self._new("Button", label)
+            button.setActionCommand(action)
+            button.addActionListener(self._listener)
+            if row.getComponentCount():
+                row.add(self._java.type("javax.swing.Box").createHorizontalStrut(6))
+            row.add(button)
+        return row
+
+    def _next_row(self) -> None:
+        if not self._stays:
+            self._row, self._column = self._row + 1, 0
+        self._stays = False
+
+    def _put(self, part: JavaObject, anchor: int = _WEST, span: int = 1, gap: int = 0) -> None:
+        insets = self._new("Insets", 2 + gap, 3, 2, 3)
+        place = self._new(
+            "GridBagConstraints", self._column, self._row, span, 1, 0.0, 0.0, anchor, 0, insets, 0, 0
+        )
+        self._grid.getLayout().setConstraints(part, place)
+        self._grid.add(part)
+        self._column += 1
+
+    def _new(self, kind: str, *arguments: object) -> JavaObject:
+        return self._java.type(f"java.awt.{kind}")(*arguments)
 
 
 def choose_file(java: Java, title: str) -> str | None:

@@ -1,6 +1,7 @@
 """Run a macro with no window, and find out whether it ran to its end: ImageJ returns normally either way."""
 
 import re
+import sys
 import threading
 from pathlib import Path
 
@@ -9,54 +10,99 @@ import jpype
 from rltv_fiji.errors import Cancelled, RltvError
 from rltv_fiji.fiji.embedded import JAVA, add_commands
 from rltv_fiji.fiji.hosts import Host
-from rltv_fiji.fiji.java import text
+from rltv_fiji.fiji.java import JavaObject, text
 from rltv_fiji.fiji.jvm import start_java
 
 _STOPPED = "Macro canceled"  # the message of what ImageJ throws to end a macro, for whatever reason
 _EXIT_WITH_MESSAGE = re.compile(r"\bexit\s*\(\s*[^\s)]")
+_FAILED_COMMAND = b"\tat ij.Executer.run("
 _ESCAPE = 27
 
 
 def run_macro(code: str, argument: str, file: Path, host: Host | None) -> None:
     """Raises if the macro stopped with an error, or with `exit("a message")`."""
     start_java(host, headless=True)
+    gateway = None
     if host and host.is_imagej2:
         import imagej
 
-        imagej.init(str(host.folder), mode="headless")
-    commands = add_commands()
-    ij, interpreter = JAVA.type("ij.IJ"), JAVA.type("ij.macro.Interpreter")()
-    problems: list[str] = []
+        gateway = imagej.init(str(host.folder), mode="headless")
+    try:
+        add_commands()
+        if problem := _Macro(code, argument).run():
+            raise RltvError(f"The macro '{file}' failed: {problem}{'' if problem[-1] in '.?' else '.'}")
+    finally:
+        if gateway is not None:
+            gateway.dispose()
 
-    def note_exception(error: object) -> None:
-        problems.append(str(error))
 
-    def run() -> None:
+class _Macro:
+    def __init__(self, code: str, argument: str) -> None:
+        self._code, self._argument = code, argument
+        self._ij, self._interpreter = JAVA.type("ij.IJ"), JAVA.type("ij.macro.Interpreter")()
+        self._problems: list[str] = []
+
+    def run(self) -> str:
+        """What went wrong, or nothing."""
+        self._watch_output()
+        handler = jpype.JProxy("ij.IJ$ExceptionHandler", dict={"handle": self._stop})
+        self._ij.setExceptionHandler(handler)
+        thread = threading.Thread(target=self._interpret, daemon=True)  # so that this one hears Ctrl-C
+        thread.start()
+        try:
+            while thread.is_alive():
+                thread.join(0.1)
+        except KeyboardInterrupt:
+            self._ij.setKeyDown(_ESCAPE)
+            self._stop("Cancelled")
+            thread.join(5)
+            raise Cancelled from None
+        reasons = *self._problems, text(self._interpreter.getErrorMessage()), text(self._ij.getErrorMessage())
+        return next((" ".join(reason.split()) for reason in reasons if reason.strip()), "")
+
+    def _interpret(self) -> None:
         JAVA.type("java.lang.Thread").currentThread().setName("Run$_Macro$")
         try:
-            interpreter.run(code, argument)
-        except JAVA.error as error:
-            if text(error.getMessage()) != _STOPPED:
-                problems.append(str(error))
-            elif _EXIT_WITH_MESSAGE.search(_line(code, interpreter.getLineNumber())):
-                problems.append("it called exit with a message")
+            self._interpreter.run(self._code, self._argument)
+        except Exception as error:
+            if _STOPPED not in str(error):
+                self._problems.append(_explained(error))
+            elif not self._interpreter.wasError() and _EXIT_WITH_MESSAGE.search(self._line()):
+                self._problems.append("it called exit with a message")
 
-    ij.setExceptionHandler(jpype.JProxy("ij.IJ$ExceptionHandler", dict={"handle": note_exception}))
-    thread = threading.Thread(target=run, daemon=True)  # so that this one hears Ctrl-C
-    thread.start()
-    try:
-        while thread.is_alive():
-            thread.join(0.1)
-    except KeyboardInterrupt:
-        ij.setKeyDown(_ESCAPE)
-        interpreter.setIgnoreErrors(True)
-        interpreter.abort("Cancelled")
-        thread.join(5)
-        raise Cancelled from None
-    reasons = [commands.error, interpreter.getErrorMessage(), ij.getErrorMessage(), *problems]
-    if reason := next((" ".join(str(reason).split()) for reason in reasons if reason is not None), None):
-        raise RltvError(f"'{file}' stopped in line {interpreter.getLineNumber()}: {reason.rstrip('.')}.")
+    def _line(self) -> str:
+        number = self._interpreter.getLineNumber()
+        return "".join(self._code.splitlines()[number - 1 : number])
+
+    def _stop(self, reason: object) -> None:
+        if _STOPPED not in str(reason):
+            self._problems.append(_explained(reason))
+            self._interpreter.setIgnoreErrors(True)
+            self._interpreter.abort(str(reason))
+
+    def _watch_output(self) -> None:
+        """When one of ImageJ's commands throws, ImageJ only prints the stack trace and goes on."""
+        unread = bytearray()
+
+        def write(buffer: JavaObject) -> int:
+            data = jpype.JByte[int(buffer.remaining())]
+            buffer.get(data)
+            sys.stdout.buffer.write(bytes(data))
+            sys.stdout.buffer.flush()
+            unread.extend(bytes(data))
+            if _FAILED_COMMAND in unread:
+                self._stop(unread.decode(errors="replace").strip().splitlines()[0])
+            if unread.endswith(b"\n"):
+                unread.clear()
+            return len(data)
+
+        methods = {"write": write, "isOpen": lambda: True, "close": lambda: None}
+        channel = jpype.JProxy("java.nio.channels.WritableByteChannel", dict=methods)
+        stream = JAVA.type("java.nio.channels.Channels").newOutputStream(channel)
+        JAVA.type("java.lang.System").setOut(JAVA.type("java.io.PrintStream")(stream, True, "UTF-8"))
 
 
-def _line(code: str, number: int) -> str:
-    return "".join(code.splitlines()[number - 1 : number])
+def _explained(reason: object) -> str:
+    if "headless" in str(reason).lower():
+        return "it needs a window or a dialog, and this command shows none; run it in Fiji instead"
+    return str(reason)

@@ -38,9 +38,9 @@ class ImageFields:
             for place in self._places(wanted):
                 items = {"": self._nothing(wanted, place)} | others
                 items.setdefault(given[place], f"{Path(given[place]).name} (file)")
-                form.choice(f"{wanted.name}:{place}", self._label(wanted, place), items, given[place])
-                if not advanced:
-                    form.buttons({f"{wanted.name}:{place}": "File..."}, same_row=True)
+                name = f"{wanted.name}:{place}"
+                browse = None if advanced else {name: "File..."}
+                form.choice(name, self._label(wanted, place), items, given[place], browse)
 
     def read(self, values: dict[str, str], advanced: bool) -> Texts:
         texts = {}

@@ -94,7 +94,6 @@ def launcher_class(command: Sequence[str], failure: str) -> bytes:
         return
     lost:
         pop, bipush 1, bipush 1, invokestatic ij/IJ.showProgress (II)V
-        ldc_w failure, invokestatic ij/IJ.log ({string})V
         aload {title}, ldc_w failure, invokestatic ij/IJ.error ({string}{string})V
         return
     """

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 from rltv_fiji.fiji.windows import Window
-from rltv_fiji.psf.optics import resolve_optics
+from rltv_fiji.psf.optics import needed, resolve_optics
 from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Optics
 
@@ -26,7 +26,7 @@ def stated_values(window: Window) -> dict[str, Stated]:
     ]
     stated = {"voxel_size": _voxel_size(window)}
     for name in {field.name for field in fields(Optics)} & OpticsOptions.model_fields.keys():
-        words = [_word(getattr(item, name)) if item else NOT_NEEDED for item in optics]
+        words = [_optical_word(item, name) for item in optics]
         sources = dict.fromkeys(item.sources[name] for item in optics if item and name in item.sources)
         distinct = set(words) - {NOT_NEEDED}
         stated[name] = _stated(
@@ -57,6 +57,12 @@ def _stated(words: Sequence[str], source: str, prefix: str = "") -> Stated:
     return Stated(
         ", ".join(words), f"{prefix}{UNKNOWN} is not stated in the image" if UNKNOWN in words else source
     )
+
+
+def _optical_word(optics: Optics | None, name: str) -> str:
+    if optics is None or (optics.microscope and name not in needed(optics) and getattr(optics, name) is None):
+        return NOT_NEEDED
+    return _word(getattr(optics, name))
 
 
 def _word(value: object) -> str:
