@@ -1,0 +1,73 @@
+"""Replace single bright pixels that neither noise nor any spot seen through a lens could make."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rltv_fiji.compute.jit import kernel
+from rltv_fiji.compute.threads import map_threads
+from rltv_fiji.restore.noise import Detector
+from rltv_fiji.volume import Stack
+
+_DEVIATIONS = 7.0
+_LEAST_PHOTONS = 15.0  # above the surroundings; a PMT turns one photon into several photons' worth at times
+_SPILL = 0.01  # the least share of its peak that a real spot, however coarsely sampled, gives each side
+_CROWD = 1e-3  # outliers in more than this share of the voxels are the sample, or a misjudged noise level
+
+
+def repair_hot_pixels(stack: Stack, detector: Detector, threads: int | None = None) -> tuple[Stack, int]:
+    """The stack with each hot voxel set to the mean of its neighbours in the plane, and their number.
+
+    Planes are judged one by one, so a sensor's pixel that is hot in every plane is found too.
+    """
+    if not detector.reliable:
+        return stack, 0
+    native = stack.dtype.isnative and stack.dtype.char not in "e?g"
+    room = int(_CROWD * stack.size / len(stack)) + 8
+
+    def find(z: int) -> NDArray[np.float64]:
+        found = np.empty((4 * room, 3))
+        plane = np.ascontiguousarray(stack[z], dtype=None if native else np.float32).view()
+        plane.flags.writeable = False  # so that one compiled kernel serves files and arrays
+        return found[: _find(plane, detector.gain, detector.offset, found)].copy()
+
+    planes = map_threads(find, range(len(stack)), threads)
+    count = sum(map(len, planes))
+    if not 0 < count <= 2 * room * len(stack):
+        return stack, 0
+    repaired = stack.copy()
+    for plane, (y, x, value) in zip(repaired, (found.T for found in planes), strict=True):
+        plane[y.astype(int), x.astype(int)] = value if stack.dtype.kind == "f" else value.round()
+    return repaired, count
+
+
+@kernel
+def _find(plane: Stack, gain: float, offset: float, found: NDArray[np.float64]) -> int:
+    """Fill rows of `found` with y, x and the replacement."""
+    height, width = plane.shape
+    least, count = gain * _LEAST_PHOTONS, 0
+    if min(height, width) < 5:
+        return 0
+    for y in range(height):
+        up, down = abs(y - 1), y + 1 if y + 1 < height else y - 1
+        for x in range(width):
+            value = np.float64(plane[y, x])
+            if value - plane[up, x] <= least:
+                continue
+            left, right = abs(x - 1), x + 1 if x + 1 < width else x - 1
+            north, south = np.float64(plane[up, x]), np.float64(plane[down, x])
+            west, east = np.float64(plane[y, left]), np.float64(plane[y, right])
+            sides = (north + south + west + east) / 4
+            excess, variance = value - sides, gain * max(sides - offset, gain)
+            if not (
+                excess > least + _DEVIATIONS * np.sqrt(variance) and value > max(north, south, west, east)
+            ):
+                continue
+            corners = (np.float64(plane[up, left]) + plane[up, right]) / 4
+            corners += (np.float64(plane[down, left]) + plane[down, right]) / 4
+            # A spot's sides stand above its corners; a hot pixel's differ by noise and the sample's own slope.
+            if sides - corners > min(_SPILL * excess + 2 * np.sqrt(variance / 2), 0.15 * excess):
+                continue
+            if count < len(found):
+                found[count, 0], found[count, 1], found[count, 2] = y, x, (sides + corners) / 2
+                count += 1
+    return count
