@@ -34,9 +34,9 @@ def denoise_stack(
     low, high = float(stack.min()), float(stack.max())
     if not math.isfinite(high - low):
         raise InputError("The image holds values that are not finite (NaN or infinity); replace them first.")
-    if low == high or max(stack.shape) < _SHORTEST_AXIS:
-        return stack.astype(np.float32)
     detector = detector or estimate_detector(stack)
+    if low == high or not detector.measured:
+        return stack.astype(np.float32)
     photons = np.ascontiguousarray(Detector(detector.gain, low).photons(stack))
     dark = (low - detector.offset) / detector.gain  # kept apart, since it may dwarf the signal
     result = np.zeros(stack.shape, np.float32)

@@ -29,6 +29,7 @@ class Detector:
     reason: str = ""  # why not
     correlation: Spacing = (0.0, 0.0, 0.0)  # of the noise, between neighbours in z, y and x
     gain_error: float = 0.0  # relative standard error; large where the image spans too few levels
+    measured: bool = True  # False if no noise was found at all; gain and offset then mean nothing
 
     def variance(self, mean: ArrayLike) -> Any:
         return self.gain * np.maximum(np.subtract(mean, self.offset, dtype="f8"), 0)
@@ -44,7 +45,9 @@ def estimate_detector(stack: Stack) -> Detector:
     """Fit the variance of the finest details against the local mean, on a bounded number of small cells."""
     values = sample_cells(stack)
     if len(values) < _FEWEST_CELLS or min(values.shape[2:]) < 4:
-        return Detector(reliable=False, reason="the image is too small or too flat to measure its noise")
+        return Detector(
+            reliable=False, reason="the image is too small or too flat to measure its noise", measured=False
+        )
     origin, unit = float(values.min()), float(np.ptp(values))
     fit = _fit(Cells((values - origin) / unit), zero=-origin / unit)
     return replace(fit, gain=fit.gain * unit, offset=fit.offset * unit + origin)
@@ -56,7 +59,7 @@ def _fit(cells: Cells, zero: float) -> Detector:
     calm = fine.level <= np.quantile(fine.level, 0.3)
     calm &= coarse.energy <= np.quantile(coarse.energy[calm], 0.98)
     if np.mean(fine.energy[calm]) < _TINY:
-        return Detector(1e-6, 0.0, False, "the image has no noise")
+        return Detector(1e-6, 0.0, False, "the image has no noise", measured=False)
     groups = _group_by_level(fine, np.mean(fine.energy[calm]))
     quiet, trusted = groups <= np.median(groups), fine.energy <= _first_limit(fine, groups)
     structure, leak = cells.broad.energy - fine.energy, 0.0

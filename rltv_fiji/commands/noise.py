@@ -1,0 +1,144 @@
+"""The commands that measure an image's noise and remove it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rltv_fiji.io.regions import region_shape, split_key
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.outcome import Outcome, Row, Table
+from rltv_fiji.restore.noise import Detector, estimate_detector
+from rltv_fiji.settings.noise import DenoiseSettings, NoiseSettings
+from rltv_fiji.volume import Stack, Volume
+
+_MOST_VOXELS_AT_ONCE = 2**28  # a longer time series is denoised frame by frame, as it is read
+
+
+def estimate_noise(settings: NoiseSettings, monitor: Monitor, image: Volume) -> Outcome:
+    frames, channels = image.shape[:2]
+    rows = []
+    for done, (frame, channel) in enumerate(np.ndindex(frames, channels)):
+        part = _about(monitor, image, frame, channel)
+        stack = image.stack(frame, channel)
+        detector = estimate_detector(stack)
+        if not detector.reliable:
+            part.warn(f"The figures are not those of a detector: {detector.reason}.")
+        elif detector.gain_error > 0.2:
+            part.note(
+                "The image spans few grey levels, so its variance is known better than gain and offset."
+            )
+        figures = _figures(stack, detector, settings.of_channel("dark_level", channel, channels))
+        rows.append({"frame": frame + 1, "channel": channel + 1} | figures)
+        monitor.progress((done + 1) / (frames * channels), "Measuring noise")
+    if settings.dark_level is None:
+        monitor.note(
+            "The offset is the dark level less read variance / gain; give dark_level to tell them apart. "
+            "The gain includes a PMT's excess noise."
+        )
+    return Outcome(tables={"noise": Table(rows)}, settings=settings)
+
+
+def _figures(stack: Stack, detector: Detector, dark_level: float | None) -> Row:
+    dark = max(detector.offset, 0.0) if dark_level is None else dark_level
+    count, total, squares = 0, 0.0, 0.0
+    for plane in stack:
+        light = plane[np.isfinite(plane)].astype("f8") - dark
+        count, total, squares = count + light.size, total + light.sum(), squares + light @ light
+    mean, power = dark + total / max(count, 1), squares / max(count, 1)
+    variance = float(detector.variance(mean)) if detector.measured else math.nan
+    figures = {
+        "mean": mean,
+        "noise_variance": variance,
+        "snr": math.sqrt(max(power / variance - 1, 0)) if variance else math.nan,
+        "gain": detector.gain if detector.measured else math.nan,
+        "gain_error": detector.gain * detector.gain_error if detector.measured else math.nan,
+        "offset": detector.offset if detector.measured else math.nan,
+    }
+    if dark_level is not None:
+        figures["read_noise"] = math.sqrt(detector.variance(dark_level)) if detector.measured else math.nan
+    correlations = {
+        f"correlation_{a}": round(c, 2) + 0.0 for a, c in zip("zyx", detector.correlation, strict=True)
+    }
+    return (
+        {name: float(value) for name, value in figures.items()}
+        | correlations
+        | {"reliable": detector.reliable}
+    )
+
+
+def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outcome:
+    from rltv_fiji.restore.denoise import denoise_stack
+
+    frames, channels = image.shape[:2]
+    given = [[settings.of_channel(name, c, channels) for name in ("gain", "offset")] for c in range(channels)]
+    at_once = frames == 1 or math.prod(image.shape) <= _MOST_VOXELS_AT_ONCE
+
+    def compute(frame: int, channel: int) -> Stack:
+        stack, part = image.stack(frame, channel), _about(monitor, image, frame, channel)
+        if image.channels[channel].transmitted:
+            return stack.astype(np.float32)
+        detector = _with_given(estimate_detector(stack), *given[channel], stack)
+        if frame == 0:
+            _report(detector, part)
+        return denoise_stack(stack, detector, settings.threads, part)
+
+    for channel in (c for c in range(channels) if image.channels[c].transmitted):
+        monitor.note(f"Channel {channel + 1} is transmitted light and passes through untouched.")
+    pixels = _OnDemand(image.shape, compute, kept=0 if at_once else channels)
+    result = replace(image, pixels=pixels[...] if at_once else pixels, notes=(), saturation=None)
+    return Outcome(images={"denoised": result}, settings=settings)
+
+
+def _with_given(estimate: Detector, gain: float | None, offset: float | None, stack: Stack) -> Detector:
+    """What the user fixes stays fixed; the other value keeps the variance measured at the mean."""
+    if gain is None and offset is None:
+        return estimate
+    mean = float(stack.mean(dtype="f8"))
+    variance = float(estimate.variance(mean))
+    if offset is None:
+        assert gain is not None
+        offset = mean - variance / gain if estimate.measured else 0.0
+    if gain is None:
+        if not (estimate.measured and variance > 0 and mean > offset):
+            return estimate
+        gain = variance / (mean - offset)
+    return Detector(gain, offset, correlation=estimate.correlation if estimate.reliable else (0, 0, 0))
+
+
+def _report(detector: Detector, monitor: Monitor) -> None:
+    if not detector.measured:
+        monitor.warn(f"Left as it is: {detector.reason}.")
+    elif not detector.reliable:
+        monitor.warn(f"Denoising may do little here: {detector.reason}.")
+    else:
+        monitor.note(f"Noise variance ≈ {detector.gain:.3g} × (grey level − {detector.offset:.4g}).")
+
+
+def _about(monitor: Monitor, image: Volume, frame: int, channel: int) -> Monitor:
+    frames, channels = image.shape[:2]
+    names = [f"Frame {frame + 1}"] * (frames > 1) + [f"Channel {channel + 1}"] * (channels > 1)
+    done, total = frame * channels + channel, frames * channels
+    return monitor.part(done / total, (done + 1) / total, ", ".join(names))
+
+
+class _OnDemand:
+    """Pixels whose stacks are computed when they are read. The last `kept` stacks stay in memory."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, shape: tuple[int, ...], compute: Callable[[int, int], Stack], kept: int) -> None:
+        self.shape, self._stack = shape, lru_cache(kept)(compute)
+
+    def __getitem__(self, key: Any) -> NDArray[np.float32]:
+        region, within = split_key(key, self.shape)
+        block = np.empty(region_shape(region), self.dtype)
+        for frame, channel in np.ndindex(block.shape[:2]):
+            block[frame, channel] = self._stack(region[0].start + frame, region[1].start + channel)[
+                region[2:]
+            ]
+        return block[within]
