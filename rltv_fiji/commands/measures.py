@@ -1,12 +1,13 @@
 """What the analysis commands share: picking one stack, and the papers' measures of error against a truth."""
 
-import math
+from typing import Any
 
 import numpy as np
-from scipy.special import kl_div
+from numpy.typing import ArrayLike
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.outcome import Row
+from rltv_fiji.restore.measures import errors_against
 from rltv_fiji.settings.analysis import OneStackOptions
 from rltv_fiji.volume import Stack, Volume
 
@@ -32,14 +33,12 @@ def pick_stack(volume: Volume, options: OneStackOptions, like: Volume | None = N
 
 
 def errors(estimate: Stack, recorded: Stack, truth: Stack) -> Row:
-    """Means over the voxels. Q₂ is 0 for the recorded image and 1 for the truth."""
-    floor = 1e-6 * float(
-        truth.max()
-    )  # the I-divergence of a voxel with no light where there is some is infinite
-    sums = np.zeros(3)
-    for after, before, exact in zip(estimate, recorded, truth, strict=True):
-        exact = exact.astype("f8")
-        divergence = kl_div(exact.clip(0), np.maximum(after, floor, dtype="f8"))
-        sums += np.sum((after - exact) ** 2), np.sum((before - exact) ** 2), divergence.sum()
-    mse, first, divergence = map(float, sums / truth.size)
-    return {"mse": mse, "i_divergence": divergence, "q2": 1 - math.sqrt(mse / first) if first else math.nan}
+    """Sums over the voxels, as in the thesis, and Q₂."""
+    after, before = errors_against(truth, estimate), errors_against(truth, recorded)
+    q2 = quality(after["squared_error"], before["squared_error"])
+    return {"mse": after["squared_error"], "i_divergence": after["divergence"], "q2": float(q2)}
+
+
+def quality(squared_error: ArrayLike, of_recorded: float) -> Any:
+    """Q₂ of the 2001 paper: 0 for the recorded image and 1 for the truth."""
+    return 1 - np.sqrt(np.divide(squared_error, of_recorded or np.nan))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rltv_fiji.io.regions import region_shape, split_key
+from rltv_fiji.io.regions import split_key
+from rltv_fiji.io.source import region_shape
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome, Row, Table
 from rltv_fiji.restore.noise import Detector, estimate_detector
@@ -116,7 +117,7 @@ def _report(detector: Detector, monitor: Monitor) -> None:
     elif not detector.reliable:
         monitor.warn(f"Denoising may do little here: {detector.reason}.")
     else:
-        monitor.note(f"Noise variance ≈ {detector.gain:.3g} × (grey level − {detector.offset:.4g}).")
+        monitor.note(f"The noise has gain {detector.gain:.3g} and offset {detector.offset:.4g}.")
 
 
 def _about(monitor: Monitor, image: Volume, frame: int, channel: int) -> Monitor:

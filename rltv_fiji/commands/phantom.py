@@ -24,7 +24,7 @@ def thesis_phantom(shape: tuple[int, int, int], voxel_size_um: Spacing) -> Stack
     shapes = (  # outline, half height, grey level
         (cylinder < 0.14, 0.20, 150),
         (shell < 0.18, 0.25, 200),
-        (shell < 0.135, 0.17, 70),
+        (shell < 0.135, 0.25, 70),
         ((abs(y - 0.73) < 0.17) & (abs(x - 0.15) < 0.045), 0.20, 120),
         ((abs(y - 0.73) < 0.17) & (abs(x - 0.34) < 0.018), 0.12, 200),
         (inside_polygon, 0.15, 100),

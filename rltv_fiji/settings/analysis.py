@@ -24,7 +24,7 @@ class SimulateSettings(OpticsOptions, ReadOptions):
     )
     seed: Annotated[int, Field(ge=0)] = option(0, "Seed", "The same seed gives the same noise.")
     size: tuple[Side, Side, Side] = option(
-        (40, 160, 160), "Size (voxels)", "Z, Y and X of the built-in object.", advanced=True
+        (32, 160, 160), "Size (voxels)", "Z, Y and X of the built-in object.", advanced=True
     )
     gain: Positive = option(1.0, "Gain", "Grey levels a photon.", advanced=True)
     dark_level: float = option(0.0, "Dark level", "The grey level with no light.", advanced=True)
