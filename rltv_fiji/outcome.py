@@ -65,7 +65,7 @@ Picture = Callable[[], "Figure"]
 """Draws a figure when it is wanted, so that a job that shows none never imports matplotlib."""
 
 
-@dataclass
+@dataclass(repr=False)
 class Outcome:
     """Keys are short lower-case names: they end file names and window titles. The first image is the result."""
 
@@ -74,6 +74,11 @@ class Outcome:
     plots: dict[str, Plot] = field(default_factory=dict)
     pictures: dict[str, Picture] = field(default_factory=dict)
     settings: Settings | None = None  # with every automatic choice filled in, to repeat the run
+    log: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        parts = {"images": self.images, "tables": self.tables, "plots": self.plots, "pictures": self.pictures}
+        return f"{type(self).__name__}({'; '.join(f'{k}: ' + ', '.join(v) for k, v in parts.items() if v)})"
 
     @property
     def image(self) -> NDArray[Any]:

@@ -21,7 +21,9 @@ def run_command(command: Command, images: Mapping[str, Any], settings: Settings,
         wanted.name: _load_input(wanted, images.get(wanted.name), ReadOptions() if index else first, monitor)
         for index, wanted in enumerate(settings.inputs)
     }
-    return command.function(settings, monitor, **volumes)
+    outcome = command.function(settings, monitor, **volumes)
+    outcome.log = [str(message) for message in monitor.log]
+    return outcome
 
 
 def _load_input(wanted: ImageInput, given: Any, options: ReadOptions, monitor: Monitor) -> Any:
@@ -40,5 +42,7 @@ def load(source: Any, options: ReadOptions, name: str = "image") -> Volume:
         from rltv_fiji.io.read import read_volume
 
         return read_volume(source, options)
+    if isinstance(source, Outcome):
+        source = next(iter(source.images.values()))
     volume = source if isinstance(source, Volume) else Volume.from_array(source, options.axes, name=name)
     return replace(volume, voxel_size_um=options.voxel_size_um or volume.voxel_size_um)

@@ -27,6 +27,10 @@ class Command:
         return resolve_name(f"rltv_fiji.settings.{self._settings}")
 
     @property
+    def python_name(self) -> str:
+        return self._function.partition(":")[2]
+
+    @property
     def function(self) -> Callable[..., "Outcome"]:
         return resolve_name(f"rltv_fiji.commands.{self._function}")
 

@@ -17,3 +17,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """A per-voxel function, compiled into the kernels that call it."""
     return numba.njit(forceinline=True, fastmath=_FAST, error_model="numpy")(function)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing. Without reference counting, taking a row of an array is free."""
+    return numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", _nrt=False)(function)

@@ -57,9 +57,12 @@ class Settings(BaseModel):
     @classmethod
     def build(cls, values: Mapping[str, Any]) -> Self:
         """Validate values given by field or option name, or raise one plain sentence."""
-        fields = {option.name: option.field for option in cls.options()}
+        options = {key: option for option in cls.options() for key in (option.name, option.field)}
+        known = {
+            options[name].field: _plain(v, options[name]) for name, v in values.items() if name in options
+        }
         try:
-            return cls.model_validate({fields.get(name, name): value for name, value in values.items()})
+            return cls.model_validate(known | {name: v for name, v in values.items() if name not in options})
         except ValidationError as error:
             raise InputError(cls._explain(error)) from None
 
@@ -108,6 +111,12 @@ class Settings(BaseModel):
         if problem["type"] == "missing":
             return f"The option '{name}' needs {'more values' if problem['loc'][1:] else 'a value'}."
         return f"The option '{name}' cannot be {problem['input']!r}: {reason[0].lower()}{reason[1:]}."
+
+
+def _plain(value: Any, option: Option) -> Any:
+    """NumPy's values as Python's, and a choice however it was typed: RLTV, or 16 for '16'."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return str(value).lower() if option.choices and isinstance(value, str | int) else value
 
 
 def _describe(field: str, info: Any) -> Option:

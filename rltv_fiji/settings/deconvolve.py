@@ -18,6 +18,19 @@ TRUTH = ImageInput("truth", "Truth", "The known object of a simulation, to measu
 Iterations = Annotated[int, Field(ge=0, le=100_000)]
 Weights = NotNegative | tuple[NotNegative, ...] | None
 Levels = float | tuple[float, ...] | None
+Share = Annotated[float, Field(ge=0, le=1)]
+Shares = Share | tuple[Share, ...] | None
+
+CHOSEN = {
+    "lambda_": "tv",
+    "roughness": "roughness",
+    "temperature": "temperature",
+    "offset": "offset",
+    "floor": "floor",
+    "iterations": "iterations",
+}
+"""The options that are chosen for each channel if left out, with their names in a recipe."""
+_METHODS_OF = {"lambda_": ("auto", "rltv"), "roughness": ("auto",), "temperature": ("map",)}
 
 
 class MethodOptions(Settings):
@@ -63,26 +76,29 @@ class MethodOptions(Settings):
         advanced=True,
     )  # fmt: skip
     offset: Levels = option(
-        None, "Offset",
-        "The grey level at which the detector's noise would vanish; it is not treated as light. "
-        "Method auto estimates it; the other methods take 0.",
+        None,
+        "Offset",
+        "The grey level that is not treated as light. Estimated from the noise if left out; 0 when classic.",
         advanced=True,
-    )  # fmt: skip
-    background: Levels = option(
-        None, "Background",
-        "The grey level of empty parts of the sample, above which structure is restored. "
-        "Method auto estimates it; the other methods take the offset.",
-        advanced=True,
-    )  # fmt: skip
-    remove_background: bool = option(
-        False, "Remove background", "Subtract the background level from the result.", advanced=True
     )
+    floor: Shares = option(
+        None,
+        "Floor",
+        "The share, 0 to 1, of a stack's darkest light that is even background, above which structure is "
+        "restored. Method auto chooses it; the others take 0.",
+        advanced=True,
+    )
+    remove_background: bool = option(
+        False, "Remove background", "Subtract each stack's darkest level from its result.", advanced=True
+    )
+
+    def uses(self, field: str) -> bool:
+        return self.method in _METHODS_OF.get(field, (self.method,))
 
     @model_validator(mode="after")
     def _weights_fit_the_method(self) -> Self:
-        users = {"lambda_": ("auto", "rltv"), "roughness": ("auto",), "temperature": ("map",)}
-        for field, methods in users.items():
-            if getattr(self, field) is not None and self.method not in methods:
+        for field, methods in _METHODS_OF.items():
+            if getattr(self, field) is not None and not self.uses(field):
                 raise ValueError(
                     f"The option '{field.rstrip('_')}' belongs to method {methods[-1]}, not {self.method}"
                 )
@@ -113,4 +129,7 @@ class DeconvolveSettings(MethodOptions, OpticsOptions, ComputeOptions, ReadOptio
     )
     keep_every: Count | None = option(
         None, "Keep every", "Also return the iterate of every Nth iteration.", advanced=True
+    )
+    keep: Count | None = option(
+        None, "Iterates to keep", "Also return about this many iterates, evenly spaced.", advanced=True
     )

@@ -1,0 +1,142 @@
+"""The command line, derived from the table of commands. Only the command that is named gets loaded."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from rltv_fiji import __version__
+from rltv_fiji.commands.table import COMMANDS, Command
+from rltv_fiji.errors import InputError
+
+if TYPE_CHECKING:
+    from rltv_fiji.settings.base import Option
+
+_FIJI = ("--fiji", {"type": Path, "metavar": "DIR", "help": "The folder of Fiji or ImageJ."})
+_OVERWRITE = ("--overwrite", {"action": "store_true", "help": "Replace output files that exist."})
+# What only a terminal can do: name -> summary, function, arguments.
+TOOLS: dict[str, tuple[str, str, list[tuple[str, dict[str, Any]]]]] = {
+    "demo": (
+        "Deconvolve a generated phantom, and draw it before and after.",
+        "cli.demo:demo",
+        [
+            (
+                "-o --output",
+                {"type": Path, "metavar": "DIR", "default": "rltv-demo", "help": "Where to write."},
+            ),
+            _OVERWRITE,
+        ],
+    ),
+    "gui": ("Start Fiji, or plain ImageJ, with the RL-TV menu.", "fiji.launch:gui", [_FIJI]),
+    "macro": (
+        "Run an ImageJ macro with the RL-TV commands.",
+        "fiji.launch:macro",
+        [
+            ("file", {"type": Path, "help": "The macro."}),
+            ("argument", {"nargs": "?", "default": "", "help": "What getArgument() returns."}),
+            _FIJI,
+        ],
+    ),
+    "install": (
+        "Add the RL-TV menu to a Fiji that is started by double-click.",
+        "fiji.launch:install",
+        [
+            ("directory", {"type": Path, "nargs": "?", "help": "The folder of Fiji or ImageJ."}),
+            ("--undo", {"action": "store_true", "help": "Remove the menu again."}),
+        ],
+    ),
+    "doctor": ("Say what was found of Java, Fiji, threads and memory.", "fiji.launch:doctor", []),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}; see '{self.prog} --help'.")
+
+
+def parse(argv: Sequence[str]) -> tuple[Callable[..., int | None], dict[str, Any]]:
+    """The function to call, and its keywords."""
+    name = next((n for n in (*COMMANDS, *TOOLS) if n.split() == list(argv[: len(n.split())])), None)
+    if name is None:
+        _overview(argv)
+    rest = argv[len(name.split()) :]
+    if name in COMMANDS:
+        arguments = vars(command_parser(COMMANDS[name]).parse_intermixed_args(rest))
+        return partial(resolve_name("rltv_fiji.cli.run:run"), COMMANDS[name]), arguments
+    summary, function, declared = TOOLS[name]
+    parser = _Parser(prog=f"rltv-fiji {name}", description=summary, allow_abbrev=False)
+    for flags, details in declared:
+        parser.add_argument(*flags.split(), **details)
+    arguments = vars(parser.parse_intermixed_args(rest))
+    return resolve_name(f"rltv_fiji.{function}"), arguments
+
+
+def command_parser(command: Command) -> argparse.ArgumentParser:
+    """Values stay text for the settings to validate, and an option that is not given is left out."""
+    from rltv_fiji.settings.files import WriteOptions
+
+    parser = _Parser(
+        prog=f"rltv-fiji {command.name}",
+        usage="%(prog)s [INPUT] [options]",
+        description=command.summary,
+        allow_abbrev=False,
+        argument_default=argparse.SUPPRESS,
+    )
+    for index, wanted in enumerate(command.settings.inputs):
+        details: dict[str, Any] = {"metavar": wanted.name.upper(), "help": _help(wanted.help)}
+        if index:
+            parser.add_argument(f"--{wanted.name}", action="append" if wanted.many else "store", **details)
+        else:
+            parser.add_argument(wanted.name, nargs="*" if wanted.many else "?", default=None, **details)
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", help="The result's file; tables and plots go beside it."
+    )
+    parser.add_argument(
+        "--settings", metavar="FILE", help="A settings file. Options given here replace its values."
+    )
+    parser.add_argument("-q", "--quiet", action="store_true", help="Show only warnings and errors.")
+    advanced = parser.add_argument_group("advanced options")
+    for option in command.settings.options() + WriteOptions.options():
+        (advanced if option.advanced else parser).add_argument(
+            flag(option), dest=option.field, **_details(option)
+        )
+    return parser
+
+
+def flag(option: "Option") -> str:
+    return "--" + option.name.replace("_", "-")
+
+
+def _details(option: "Option") -> dict[str, Any]:
+    if option.kind is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": _help(option.help)}
+    default = "" if option.default in (None, ()) else f" Default: {option.default}."
+    if option.count == "zyx":
+        return {"nargs": 3, "metavar": ("Z", "Y", "X"), "help": _help(option.help + default)}
+    repeat = " Repeat the option for a list." if option.count == "many" else ""
+    return {
+        "action": "append" if repeat else "store",
+        "metavar": "|".join(option.choices) or {int: "N", float: "X", Path: "PATH"}.get(option.kind, "TEXT"),
+        "help": _help(option.help + repeat + default),
+    }
+
+
+def _help(text: str) -> str:
+    return text.replace("%", "%%")
+
+
+def _overview(argv: Sequence[str]) -> NoReturn:
+    summaries = {name: c.summary for name, c in COMMANDS.items()} | {name: t[0] for name, t in TOOLS.items()}
+    parser = _Parser(
+        prog="rltv-fiji",
+        usage="%(prog)s COMMAND [options]",
+        description="Deconvolution for 3D fluorescence microscopy.\n\ncommands:\n"
+        + "\n".join(f"  {name:13}{summary}" for name, summary in summaries.items()),
+        epilog="'rltv-fiji COMMAND --help' lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    words = parser.parse_known_args(argv or ["--help"])[1]
+    parser.error(f"there is no command '{' '.join(words[: 2 if words[:1] == ['psf'] else 1])}'")

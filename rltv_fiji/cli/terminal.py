@@ -1,0 +1,41 @@
+"""Log lines, the progress bar and tables on a terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rltv_fiji.monitor import Message, Monitor
+from rltv_fiji.outcome import Table
+
+
+@contextmanager
+def terminal_monitor(quiet: bool = False) -> Iterator[Monitor]:
+    def say(message: Message) -> None:
+        if message.warning or not quiet:
+            print(message, file=sys.stderr, flush=True)
+
+    if quiet or not sys.stderr.isatty():
+        yield Monitor(on_message=say)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield Monitor(lambda fraction, label: bar.update(task, completed=fraction, description=label), say)
+
+
+def print_table(table: Table) -> None:
+    def text(value: object) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)
+
+    lines = [table.columns, *([text(row.get(name)) for name in table.columns] for row in table)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

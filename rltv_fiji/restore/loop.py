@@ -1,0 +1,119 @@
+"""The one loop of RL, RL-TV and MAP, on any device."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rltv_fiji.compute.geometry import Geometry, Region
+from rltv_fiji.compute.solver import Solver, make_solver
+from rltv_fiji.errors import RltvError
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.restore.measures import errors_against
+from rltv_fiji.restore.recipe import Exposure, Recipe
+from rltv_fiji.restore.stopping import Stop
+from rltv_fiji.volume import Spacing, Stack
+
+EVERYTHING: Region = (slice(None),) * 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A stack, or a tile of one, with all that is needed to restore it."""
+
+    image: Stack
+    psf: Stack
+    spacing: Spacing
+    exposure: Exposure
+    counted: Region = EVERYTHING  # the part that is measured and returned
+    truth: Stack | None = None  # of that part
+
+    def solver(self, recipe: Recipe, device: str = "cpu", threads: int | None = None) -> Solver:
+        return make_solver(Geometry(self.image.shape, self.psf, recipe.classic), device, threads)
+
+
+class Step(NamedTuple):
+    """One iteration's sums, in grey levels. Those of a stack's tiles add up to the stack's."""
+
+    change: float
+    previous_total: float
+    total: float
+    fit: float
+    seconds: float
+    squared_error: float = math.nan
+    divergence: float = math.nan
+
+    @property
+    def tau(self) -> float:
+        return self.change / abs(self.previous_total) if self.previous_total else 0.0
+
+
+@dataclass(frozen=True)
+class Restored:
+    image: Stack
+    steps: list[Step]
+    iteration: int  # that of `image`, which under the τ-minimum rule is not the last
+    reason: str
+
+
+def restore(
+    problem: Problem,
+    recipe: Recipe,
+    monitor: Monitor,
+    *,
+    device: str = "cpu",
+    threads: int | None = None,
+    keep: Callable[[int, Callable[[], Stack]], object] = lambda iteration, read: None,
+) -> Restored:
+    """`keep` is offered each iterate, with a function that reads it."""
+    stop, steps = Stop(recipe), []
+    if not recipe.iterations:
+        return Restored(problem.image[problem.counted].astype(np.float32), steps, 0, stop.reason)
+    solver = problem.solver(recipe, device, threads)
+
+    def read() -> Stack:
+        return in_grey_levels(solver.estimate(), problem, recipe)
+
+    best = None
+    monitor.progress(0)
+    for iteration, step in enumerate(iterate(solver, problem, recipe), 1):
+        steps.append(
+            step._replace(**errors_against(problem.truth, read())) if problem.truth is not None else step
+        )
+        keep(iteration, read)
+        stop.observe(step.tau)
+        if recipe.stop == "tau-minimum" and stop.iteration == iteration:
+            best = read()
+        monitor.progress(iteration / recipe.iterations, f"Iteration {iteration}, τ {step.tau:.2e}")
+        if stop.reached:
+            break
+    if best is None:
+        estimate, solver = solver.estimate(), None  # type: ignore[assignment]  # frees the rest first
+        best = in_grey_levels(estimate, problem, recipe)
+    return Restored(best, steps, stop.iteration, stop.reason)
+
+
+def iterate(solver: Solver, problem: Problem, recipe: Recipe) -> Iterator[Step]:
+    exposure = problem.exposure
+    scale = exposure.scale(recipe)
+    background = exposure.background(recipe) * problem.image[problem.counted].size
+    previous = solver.start(problem.image, exposure.levels(recipe), problem.counted) / scale + background
+    for iteration in range(1, recipe.iterations + 1):
+        began = time.perf_counter()
+        sums = solver.step(recipe.weights(iteration, problem.spacing, exposure))
+        if not math.isfinite(sum(sums)):
+            raise RltvError(
+                f"The computation failed at iteration {iteration}: its values are no longer finite."
+            )
+        total = sums.total / scale + background
+        yield Step(sums.change / scale, previous, total, sums.divergence / scale, time.perf_counter() - began)
+        previous = total
+
+
+def in_grey_levels(estimate: Stack, problem: Problem, recipe: Recipe) -> Stack:
+    image = estimate[problem.counted] * np.float32(1 / problem.exposure.scale(recipe))
+    image += np.float32(problem.exposure.background(recipe))
+    return image

@@ -1,0 +1,73 @@
+"""Everything that decides the numbers for one stack, with nothing left to choose."""
+
+import math
+from dataclasses import dataclass
+
+from rltv_fiji.compute.voxel import Levels, Weights, f32
+from rltv_fiji.volume import Spacing
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is locked across time points, tiles and files."""
+
+    tv: float = 0.0
+    roughness: float = 0.0
+    temperature: float = 0.0
+    offset: float = 0.0  # the grey level of no light
+    floor: float = 0.0  # the share of a stack's darkest light that counts as even background
+    iterations: int = 0  # the most, under a τ rule
+    stop: str = "count"  # or "tau" or "tau-minimum"
+    tau: float = 0.0
+    classic: bool = False
+    momentum: bool = True
+
+    def weights(self, iteration: int, spacing: Spacing, exposure: "Exposure") -> Weights:
+        per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
+        accelerated = self.momentum and not self.classic
+        return Weights(
+            tv=f32(self.tv),
+            roughness=f32(self.roughness),
+            temperature=f32(self.temperature),
+            log_unit=f32(math.log(exposure.mean_light(self) * exposure.scale(self) or 1)),
+            damping=f32(min(1, stable_roughness(spacing) / self.roughness) if self.roughness else 1),
+            momentum=f32((iteration - 1) / (iteration + 2) if accelerated else 0),
+            per_z=f32(per_z),
+            per_y=f32(per_y),
+        )
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """The grey levels of one whole stack, which its tiles share."""
+
+    darkest: float  # of its local means
+    mean: float
+    lowest: float  # of its voxels
+
+    def zero(self, recipe: Recipe) -> float:
+        """No light. An offset chosen on another stack must not cut into this one, nor lift its blank parts."""
+        return min(recipe.offset, max(self.darkest, 0.0))
+
+    def background(self, recipe: Recipe) -> float:
+        """The grey level below which the result does not go."""
+        zero = self.zero(recipe)
+        dark = max(zero, min(self.lowest, 0.0))  # an image with no negative values gets none
+        return dark + recipe.floor * max(self.darkest - dark, 0.0)
+
+    def mean_light(self, recipe: Recipe) -> float:
+        return max(self.mean - self.zero(recipe), 0.0)
+
+    def scale(self, recipe: Recipe) -> float:
+        """A power of two, so that scaling rounds nothing."""
+        return 2.0 ** -math.frexp(self.mean_light(recipe) or abs(self.lowest))[1]
+
+    def levels(self, recipe: Recipe) -> Levels:
+        zero, scale = self.zero(recipe), self.scale(recipe)
+        return Levels(f32(zero), f32(scale), f32((self.background(recipe) - zero) * scale))
+
+
+def stable_roughness(spacing: Spacing) -> float:
+    """The largest weight at which a full step with momentum still damps the finest ripple."""
+    steepest = 4 * sum((spacing[2] / step) ** 2 for step in spacing)
+    return 2.4 / steepest**2
