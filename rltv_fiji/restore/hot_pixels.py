@@ -10,14 +10,15 @@ from rltv_fiji.volume import Stack
 
 _DEVIATIONS = 7.0
 _LEAST_PHOTONS = 15.0  # above the surroundings; a PMT turns one photon into several photons' worth at times
-_SPILL = 0.01  # the least share of its peak that a real spot, however coarsely sampled, gives each side
+_SPILL = 0.08  # even a spot one pixel wide at half height gives each side more of its peak than this
+_FEWEST_PLANES = 5
 _CROWD = 1e-3  # outliers in more than this share of the voxels are the sample, or a misjudged noise level
 
 
 def repair_hot_pixels(stack: Stack, detector: Detector, threads: int | None = None) -> tuple[Stack, int]:
     """The stack with each hot voxel set to the mean of its neighbours in the plane, and their number.
 
-    Planes are judged one by one, so a sensor's pixel that is hot in every plane is found too.
+    A fainter one, which could be a coarsely sampled spot, counts only if it recurs in half of the planes.
     """
     if not detector.reliable:
         return stack, 0
@@ -31,18 +32,21 @@ def repair_hot_pixels(stack: Stack, detector: Detector, threads: int | None = No
         return found[: _find(plane, detector.gain, detector.offset, found)].copy()
 
     planes = map_threads(find, range(len(stack)), threads)
-    count = sum(map(len, planes))
-    if not 0 < count <= 2 * room * len(stack):
+    z = np.repeat(np.arange(len(stack)), [len(found) for found in planes])
+    place, value, certain = np.concatenate(planes).T
+    _, which, repeats = np.unique(place, return_inverse=True, return_counts=True)
+    hot = (certain > 0) | (repeats[which] >= max(_FEWEST_PLANES, len(stack) / 2))
+    if not 0 < hot.sum() <= 2 * room * len(stack):
         return stack, 0
     repaired = stack.copy()
-    for plane, (y, x, value) in zip(repaired, (found.T for found in planes), strict=True):
-        plane[y.astype(int), x.astype(int)] = value if stack.dtype.kind == "f" else value.round()
-    return repaired, count
+    y, x = np.divmod(place[hot].astype(int), stack.shape[2])
+    repaired[z[hot], y, x] = value[hot] if stack.dtype.kind == "f" else value[hot].round()
+    return repaired, int(hot.sum())
 
 
 @kernel
 def _find(plane: Stack, gain: float, offset: float, found: NDArray[np.float64]) -> int:
-    """Fill rows of `found` with y, x and the replacement."""
+    """Fill rows of `found` with the place, the replacement, and 1 if this plane alone proves it hot."""
     height, width = plane.shape
     least, count = gain * _LEAST_PHOTONS, 0
     if min(height, width) < 5:
@@ -64,10 +68,13 @@ def _find(plane: Stack, gain: float, offset: float, found: NDArray[np.float64]) 
                 continue
             corners = (np.float64(plane[up, left]) + plane[up, right]) / 4
             corners += (np.float64(plane[down, left]) + plane[down, right]) / 4
-            # A spot's sides stand above its corners; a hot pixel's differ by noise and the sample's own slope.
-            if sides - corners > min(_SPILL * excess + 2 * np.sqrt(variance / 2), 0.15 * excess):
-                continue
-            if count < len(found):
-                found[count, 0], found[count, 1], found[count, 2] = y, x, (sides + corners) / 2
+            # A spot's sides stand above its corners; a hot pixel's differ only by noise.
+            spill, doubt = sides - corners, 3 * np.sqrt(variance / 2)
+            if spill < min(doubt + 0.01 * excess, 2 * _SPILL * excess) and count < len(found):
+                found[count] = (
+                    y * width + x + 0.0,
+                    (sides + corners) / 2,
+                    1.0 * (spill + doubt < _SPILL * excess),
+                )
                 count += 1
     return count

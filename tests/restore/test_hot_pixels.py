@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from rltv_fiji.restore.hot_pixels import repair_hot_pixels
+from rltv_fiji.restore.noise import Detector, estimate_detector
+from tests.restore.test_noise import DETECTORS, camera, counts, scene
+
+
+def test_hot_voxels_and_a_sensor_s_hot_pixels_are_replaced():
+    clean = camera(5 + 200 * scene())
+    image = clean.copy()
+    image[:, 40, 50] += 600
+    image[:, 0, 127] = 65535
+    image[7, 90, 20] += 2000
+    repaired, count = repair_hot_pixels(image, estimate_detector(image))
+    assert count == 2 * len(image) + 1
+    assert np.abs(repaired - clean.astype(float)).max() < 80
+    assert np.array_equal(repaired[image == clean], clean[image == clean])
+    assert image[7, 90, 20] > 2000
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("background", [0.05, 100])
+def test_noise_alone_is_left_and_nothing_is_copied(name, background):
+    image = DETECTORS[name][0](background + 300 * scene("spots"))
+    repaired, count = repair_hot_pixels(image, estimate_detector(image))
+    assert count == 0
+    assert repaired is image
+
+
+@pytest.mark.parametrize("sigma", [0.4, 0.6, 1.2])
+@pytest.mark.parametrize("peak", [60, 300, 30000])
+def test_undersampled_spots_are_left(sigma, peak):
+    """Light is collected over each pixel's area; a sigma of 0.4 is a spot under one pixel wide."""
+    points = np.zeros((4, 640, 640))
+    points[:, 22::41, 22::41] = 1
+    spots = ndimage.gaussian_filter(points, (0, 5 * sigma, 5 * sigma)).reshape(4, 128, 5, 128, 5).sum((2, 4))
+    assert repair_hot_pixels(counts(2 + peak * spots / spots.max()), Detector())[1] == 0
