@@ -46,14 +46,19 @@ def model_psf(settings: ModelSettings, monitor: Monitor, image: Volume | None = 
         monitor.progress(index / count, "Modelling the PSF")
         part = about_channel(monitor, index, count)
         model = Model(values, settings.sample_index, settings.depth_um, settings.pinhole_spacing)
-        psf = model.psf(voxel, reach, fill=bool(settings.size))
+        psf = model.psf(
+            voxel,
+            reach,
+            fill=bool(settings.size),
+            stack_um=image.stack_shape[0] * voxel[0] if image else None,
+        )
         psfs[index] = psf[::-1] if settings.flip_z else psf
         model.report(psf, part)
         warn_if_cut_off(psf, part)
         check_sampling(psf, voxel, values, (2 * reach + 1).tolist(), part)
         report.add(index, psfs[index], None, part)
     volume = _volume(psfs, voxel, {index: replace(channels[index], optics=optics[index]) for index in psfs})
-    return replace(report.outcome(), images={"psf": volume}, settings=settings)
+    return Outcome({"psf": volume}, report.outcome().tables, settings=settings)
 
 
 def measure_psf(settings: MeasureSettings, monitor: Monitor, psf: Volume) -> Outcome:
@@ -112,8 +117,7 @@ def distil_psf(settings: BeadSettings, monitor: Monitor, stack: list[Volume]) ->
         warn_if_cut_off(psfs[index], part)
         report.add(index, psfs[index], None, part)
     outcome = report.outcome()
-    return replace(
-        outcome,
+    return Outcome(
         images={"psf": _volume(psfs, voxel, dict(enumerate(channels)))},
         tables={"beads": Table(rows), **outcome.tables},
         pictures={"beads": partial(draw_beads, maps), **outcome.pictures},

@@ -36,26 +36,37 @@ class Model:
     def __post_init__(self) -> None:
         check_possible(self.optics)
 
-    def psf(self, voxel: Spacing, reach: Sequence[float] | Vector, *, fill: bool = False) -> Stack:
+    def psf(
+        self,
+        voxel: Spacing,
+        reach: Sequence[float] | Vector,
+        *,
+        fill: bool = False,
+        stack_um: float | None = None,
+    ) -> Stack:
         """The PSF with its brightest plane in the middle and a sum of 1.
 
         It extends at most `reach` voxels from its centre, and with `fill` exactly that far.
+        `stack_um` is the thickness of the stack that it is for.
         """
         camera = self.optics.microscope in ("widefield", "spinning-disk")
         held = _HELD_BY_CAMERA if camera and reach[0] else _HELD
-        planes = int(reach[0] if fill else min(reach[0], math.ceil(self._axial_reach / voxel[0])))
+        own, planes = (
+            int(reach[0] if fill else min(reach[0], math.ceil(distance / voxel[0])))
+            for distance in (self._axial_reach, max(self._axial_reach, self._haze_reach(stack_um)))
+        )
         radius = math.hypot((reach[1] + 1) * voxel[1], (reach[2] + 1) * voxel[2])
         if fill:
             self._refuse_large(planes, reach[1], reach[2])
             radius = min(radius, 2 * _MOST_LATERAL_UNITS * self._lateral_unit)
         else:
             self._refuse_large(planes, 0, 0)
-            radius = min(radius, self._lateral_reach(planes * voxel[0]))
+            radius = min(radius, self._lateral_reach(own * voxel[0]))
         table = self._table(self._focus_z + np.arange(-planes, planes + 1) * voxel[0], radius)
         if fill:
             return _on_pixels(table, self._step, voxel[1:], (int(reach[1]), int(reach[2])))
 
-        rings = table * np.arange(table.shape[1]).clip(1 / 8)
+        rings = table[planes - own : planes + own + 1] * np.arange(table.shape[1]).clip(1 / 8)
         if self.optics.microscope != "widefield":
             light = rings.sum(axis=1)
             kept = _holding(np.bincount(np.abs(np.arange(-planes, planes + 1)), light), _HELD)
@@ -166,6 +177,13 @@ class Model:
         unit = self._foci[0].axial_unit
         lit = np.abs(z[axial > _FAINTEST * axial.max()] - self._focus_z).max()
         return float(np.clip(min(lit, 5 * self.fwhm_um()[0]), 6 * unit, _MOST_AXIAL_UNITS * unit))
+
+    def _haze_reach(self, stack_um: float | None) -> float:
+        """Each plane of a widefield PSF holds the same light; haze from beyond its end is not removed."""
+        if self.optics.microscope != "widefield":
+            return 0.0
+        unit = self._foci[0].axial_unit
+        return 10 * unit if stack_um is None else min(0.6 * stack_um, 16 * unit)
 
     def _lateral_reach(self, defocus: float) -> float:
         """The radius of the cone of light, with room for its rings."""

@@ -51,7 +51,7 @@ def _modelled(
     from rltv_fiji.psf.model import Model
 
     model = Model(optics, options.sample_index, options.depth_um)
-    psf = model.psf(voxel, reach_for(image.stack_shape))
+    psf = model.psf(voxel, reach_for(image.stack_shape), stack_um=image.stack_shape[0] * voxel[0])
     model.report(psf, monitor)
     return psf
 

@@ -6,6 +6,7 @@ import pytest
 import tifffile
 from scipy import signal
 
+import rltv_fiji
 from rltv_fiji.commands.run import run_command
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError
@@ -223,3 +224,24 @@ def test_an_uncalibrated_raw_bead_is_measured_in_voxels():
         outcome.tables["fwhm"]["fwhm_voxels"], FWHM_PER_SIGMA * SIGMAS[::-1], rtol=0.04
     )
     assert "--voxel-size" in said(monitor, True)
+
+
+TUNED = {"method": "rltv", "lambda_": 0.002, "iterations": 15}
+
+
+def test_a_real_widefield_nucleus_loses_its_haze_with_its_optics_alone(data):
+    raw = tifffile.imread(data / "stacks" / "nucleus_widefield_dapi.tif")
+    optics = {"microscope": "widefield", "na": 1.45, "immersion_index": 1.512, "emission_nm": 461}
+    restored = rltv_fiji.deconvolve(raw, voxel_size_um=(0.3, 0.13, 0.13), **optics, **TUNED).image
+    before, after = (stack[15:25].sum(dtype=float) / stack.sum(dtype=float) for stack in (raw, restored))
+    assert after > 1.5 * before
+
+
+@pytest.mark.parametrize("name", ["brain_1ch_16bit", "tissue_2ch_8bit", "neuron_3ch_8bit"])
+def test_a_real_lsm_file_is_restored_from_its_own_metadata(data, name):
+    raw = rltv_fiji.read(data / "lsm" / f"{name}.lsm")
+    restored = next(iter(rltv_fiji.deconvolve(raw, **TUNED).images.values()))
+    for index, channel in enumerate(raw.channels):
+        before, after = raw.stack(0, index), restored.stack(0, index)
+        assert np.array_equal(before, after) == channel.transmitted
+        assert after.sum(dtype=float) == pytest.approx(before.sum(dtype=float), rel=0.02)

@@ -120,12 +120,17 @@ def test_every_model_is_symmetric_centred_and_clean(kind, sample):
 @pytest.mark.parametrize(("kind", "least"), [("confocal", 0.92), ("two-photon", 0.92), ("widefield", 0.88)])
 def test_the_chosen_extent_holds_the_light(kind, least):
     voxel = (0.3, 0.12, 0.12)
-    own = np.array(model(kind).psf(voxel, FAR).shape) // 2
+    own = np.array(model(kind).psf(voxel, FAR, stack_um=1).shape) // 2
     reach = np.array([own[0] if kind == "widefield" else 40, 150, 150])
     whole = grid(model(kind), reach, voxel)
     assert (
         least < whole[tuple(slice(r - h, r + h + 1) for r, h in zip(reach, own, strict=True))].sum() < 0.995
     )
+
+
+def test_a_widefield_psf_reaches_further_for_a_thicker_stack():
+    thin, thick = (model("widefield").psf((0.3, 0.12, 0.12), FAR, stack_um=um).shape for um in (3, 15))
+    assert thin[0] < thick[0] == 61 and thin[1:] == thick[1:]
 
 
 @pytest.mark.parametrize(
