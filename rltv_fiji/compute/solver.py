@@ -27,13 +27,43 @@ class Solver(Protocol):
         `counted` is the part of the field that the sums cover.
         """
 
-    def step(self, weights: Weights) -> Sums: ...
+    def step(self, weights: Weights, blurred: NDArray[np.float32] | None = None) -> Sums:
+        """If given, `blurred` gets the field's part of the blurred estimate that this step begins with."""
 
     def estimate(self) -> NDArray[np.float32]:
         """The field's part of the estimate, in scaled light. It may be a view that the next step changes."""
 
 
 def make_solver(geometry: Geometry, device: str = "cpu", threads: int | None = None) -> Solver:
+    if device == "cuda":
+        from rltv_fiji.compute.cuda.card import open_card
+        from rltv_fiji.compute.cuda.solver import CudaSolver
+
+        return CudaSolver(geometry, open_card())
     from rltv_fiji.compute.cpu import CpuSolver
 
     return CpuSolver(geometry, threads or allowed_threads())
+
+
+def free_device_bytes(device: str) -> int | None:
+    """What solvers may take of the card's memory, or None for the CPU. A device that cannot be used is refused."""
+    if device != "cuda":
+        return None
+    from rltv_fiji.compute.cuda.card import usable_bytes
+
+    return usable_bytes()
+
+
+def bytes_needed(geometry: Geometry, threads: int, device: str = "cpu") -> int:
+    """A solver's peak memory on its device, without the caller's image and result."""
+    if device == "cuda":
+        from rltv_fiji.compute.cuda.solver import card_bytes
+
+        return card_bytes(geometry)
+    depth, height, width = geometry.shape
+    rows, columns = geometry.lengths
+    spectrum = 8 * (columns // 2 + 1) * (rows + 16)
+    otf = len(geometry.psf) * spectrum // (2 if geometry.symmetric else 1)
+    planes = 4 * (2 * depth + 2 * threads + 4) * (height + 4) * (width + 4)
+    coverage = 28 * (depth + len(geometry.psf)) * 4 * geometry.psf[0].size  # with its float64 sums
+    return (depth + 7 * threads) * spectrum + otf + planes + coverage

@@ -1,0 +1,156 @@
+"""What one GPU thread does between the transforms.
+
+Thread (x, y, slab) takes one pixel through `SLAB` planes. No thread waits for another or writes what another
+touches, so the sums come out the same in every run, and the CPU can run these functions in any order.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from rltv_fiji.compute import voxel
+from rltv_fiji.compute.jit import inlined
+from rltv_fiji.compute.voxel import BORDER, ZERO, Levels, Real, Weights, f32
+
+Array = Any  # on the card
+Thread = tuple[int, int, int]
+
+SLAB = 16
+CHANGE, TOTAL, DIVERGENCE = range(3)  # the first index of `sums[which, slab, y, x]`
+
+
+class Box(NamedTuple):
+    front: int
+    back: int
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+@inlined
+def compare(
+    thread: Thread,
+    planes: Array,
+    image: Array,
+    sums: Array,
+    field: Box,
+    counted: Box,
+    levels: Levels,
+    seed: bool,
+) -> None:
+    """Turn the blurred estimate into its ratio to the image. With `seed`, put the image itself there.
+
+    The field's planes come first in `planes`; the boxes are in the estimate's coordinates.
+    """
+    x, y, slab = thread
+    if x >= planes.shape[2] or y >= planes.shape[1]:
+        return
+    divergence = ZERO
+    for z in _planes_of(slab, len(image)):
+        value = misfit = ZERO
+        if _holds(field, z + field.front, y, x):
+            value = voxel.light(image[z, y - field.top, x - field.left], levels)
+            if not seed:
+                value, misfit = voxel.compare(value, planes[z, y, x], levels.background)
+        planes[z, y, x] = value
+        if _holds(counted, z + field.front, y, x):
+            divergence += misfit
+    sums[DIVERGENCE, slab, y, x] = divergence
+
+
+@inlined
+def update(
+    thread: Thread,
+    planes: Array,
+    estimate: Array,
+    roots: Array,
+    next_roots: Array,
+    coverage: Array,
+    row_of: Array,
+    column_of: Array,
+    sums: Array,
+    counted: Box,
+    weights: Weights,
+    background: Real,
+    seed: bool,
+) -> None:
+    """Turn the back-projection into the point from which the next iteration starts.
+
+    With `seed`, the back-projection is that of the image, and becomes the first estimate.
+    """
+    x, y, slab = thread
+    depth, height, width = estimate.shape
+    if x >= planes.shape[2] or y >= planes.shape[1]:
+        return
+    if x >= width or y >= height:
+        for z in _planes_of(slab, depth):
+            planes[z, y, x] = ZERO
+        return
+    change = total = ZERO
+    row, column = row_of[y], column_of[x]
+    for z in _planes_of(slab, depth):
+        projected, seen, old = planes[z, y, x], coverage[z, row, column], estimate[z, y, x]
+        if seed:
+            new = old = ahead = voxel.first_estimate(projected, seen, background)
+        else:
+            new = _advance(roots, z, y, x, voxel.rl_excess(projected, seen), weights)
+            ahead = voxel.extrapolate(new, old, weights.momentum)
+        estimate[z, y, x], planes[z, y, x] = new, ahead
+        next_roots[z + BORDER, y + BORDER, x + BORDER] = math.sqrt(ahead)
+        if _holds(counted, z, y, x):
+            change += abs(new - old)
+            total += new
+        if not math.isfinite(projected):  # the card's max() drops a NaN, and the loop must see it
+            change = f32(math.inf)
+    sums[CHANGE, slab, y, x], sums[TOTAL, slab, y, x] = change, total
+
+
+@inlined
+def mirror(thread: Thread, roots: Array, plane_of: Array, row_of: Array, column_of: Array) -> None:
+    """Fill the border of `roots`. The tables give each index the inner one that it mirrors."""
+    x, y, slab = thread
+    if x >= roots.shape[2] or y >= roots.shape[1]:
+        return
+    row, column = row_of[y], column_of[x]
+    for z in _planes_of(slab, len(roots)):
+        if plane_of[z] != z or row != y or column != x:
+            roots[z, y, x] = roots[plane_of[z], row, column]
+
+
+@inlined
+def fold(thread: Thread, many: Array, few: Array) -> None:
+    """Shorten each row of partial sums."""
+    column, row, _ = thread
+    if column >= few.shape[1] or row >= len(few):
+        return
+    total = ZERO
+    for index in range(column, many.shape[1], few.shape[1]):
+        total += many[row, index]
+    few[row, column] = total
+
+
+@inlined
+def _advance(roots: Array, z: int, y: int, x: int, excess: Real, weights: Weights) -> Real:
+    far_below, below, plane, above = roots[z], roots[z + 1], roots[z + 2], roots[z + 3]
+    root, divergence, bending = plane[y + BORDER, x + BORDER], ZERO, ZERO
+    if weights.tv > ZERO:
+        along_z, along_y, along_x = voxel.fluxes(below, plane, above, y, x, weights)
+        along_z -= voxel.fluxes(far_below, below, plane, y, x, weights)[0]
+        along_y -= voxel.fluxes(below, plane, above, y - 1, x, weights)[1]
+        along_x -= voxel.fluxes(below, plane, above, y, x - 1, weights)[2]
+        divergence = along_z * weights.per_z + along_y * weights.per_y + along_x
+    if weights.roughness > ZERO:
+        bending = voxel.bending((far_below, below, plane, above, roots[z + 4]), y, x, weights)
+    if weights.temperature > ZERO:
+        excess = voxel.with_entropy(excess, root * root, weights)
+    return voxel.advance(root, excess, divergence, bending, weights)
+
+
+@inlined
+def _planes_of(slab: int, depth: int) -> range:
+    return range(slab * SLAB, min((slab + 1) * SLAB, depth))
+
+
+@inlined
+def _holds(box: Box, z: int, y: int, x: int) -> bool:
+    return (box.front <= z < box.back) & (box.top <= y < box.bottom) & (box.left <= x < box.right)
