@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks import phantoms
 from rltv_fiji.commands.measures import quality
 from rltv_fiji.commands.phantom import thesis_phantom
 from rltv_fiji.commands.simulate import CONFOCAL, VOXEL_SIZE_UM, blur, photons_for
 from rltv_fiji.psf.model import Model
-from rltv_fiji.restore.chi_squared import chi_squared, choose_temperature
+from rltv_fiji.restore.chi_squared import chi_squared, search_temperature
 from rltv_fiji.restore.denoise import denoise_stack
 from rltv_fiji.restore.loop import Problem, in_grey_levels, iterate
 from rltv_fiji.restore.measures import errors_against
 from rltv_fiji.restore.noise import estimate_detector
-from rltv_fiji.restore.recipe import Exposure, Recipe
+from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.survey import survey
 from rltv_fiji.volume import Optics
 
 BIORAD_VOXEL_UM = (0.4, 0.1247, 0.1247)
@@ -70,6 +72,15 @@ def biorad_psf(na=0.75):
     return Model(optics).psf(BIORAD_VOXEL_UM, (7, 12, 12), fill=True)
 
 
+def tilted(psf):
+    """Sheared by one pixel in x for each plane."""
+    return np.stack([ndimage.shift(plane, (0, z - len(psf) // 2), order=0) for z, plane in enumerate(psf)])
+
+
+def shifted(psf):
+    return ndimage.shift(psf, (0.5, 0, 0)).clip(0)
+
+
 def biorad_case(snr, kind="cell"):
     shape, psf = (16, 64, 64), biorad_psf()
     if kind == "shapes":
@@ -83,23 +94,25 @@ def biorad_case(snr, kind="cell"):
 def iterates(image, psf, voxel, iterations, **weights):
     """Each iteration's τ and estimate."""
     recipe = Recipe(iterations=iterations, classic=True, **weights)
-    exposure = Exposure(darkest=float(image.min()), mean=float(image.mean()), lowest=float(image.min()))
-    problem = Problem(image, psf, voxel, exposure)
+    problem = Problem(image, psf / psf.sum(), voxel, survey(image).exposure)
     solver = problem.solver(recipe, threads=1)
     for step in iterate(solver, problem, recipe):
         yield step.tau, in_grey_levels(solver.estimate(), problem, recipe)
 
 
 def tv_history(case, weight, iterations):
-    """Rows of τ, MSE, I-divergence and the brightest value over the truth's."""
-    rows = [
-        (tau, *errors_against(case.truth, estimate).values(), estimate.max() / case.truth.max())
-        for tau, estimate in iterates(case.image, case.psf, case.voxel, iterations, tv=weight)
-    ]
-    return dict(zip(("tau", "mse", "divergence", "peak"), np.transpose(rows), strict=True))
+    """τ, τ per step over two steps, MSE, I-divergence, and the brightest value over the truth's."""
+    rows, earlier = [], [case.image] * 2
+    for tau, estimate in iterates(case.image, case.psf, case.voxel, iterations, tv=weight):
+        drift = np.abs(estimate - earlier[0]).sum() / earlier[0].sum() / 2
+        rows.append(
+            (tau, drift, *errors_against(case.truth, estimate).values(), estimate.max() / case.truth.max())
+        )
+        earlier = [earlier[1], estimate]
+    return dict(zip(("tau", "drift", "mse", "divergence", "peak"), np.transpose(rows), strict=True))
 
 
-def rl_q2(case, start, psf, iterations=150):
+def rl_q2(case, start, psf, iterations=600):
     return np.array([case.q2(estimate) for _, estimate in iterates(start, psf, case.voxel, iterations)])
 
 
@@ -126,5 +139,5 @@ def chi_squared_choice(case, start, psf):
     def predict(temperature):
         return blur(map_estimate(case, start, psf, temperature), psf, "wrap")
 
-    temperature = choose_temperature(case.image, predict, case.detector).temperature
+    temperature = search_temperature(case.image, predict, case.detector).temperature
     return temperature, case.q2(map_estimate(case, start, psf, temperature))

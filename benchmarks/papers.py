@@ -14,7 +14,7 @@ from benchmarks import experiments
 from rltv_fiji.commands.sections import draw_sections
 
 LAMBDAS = (0, 0.0005, 0.003, 0.008, 0.01, 0.02, 0.03, 0.05, 0.08, 0.2)
-TEMPERATURES = 0.001 * 2.0 ** np.arange(9)
+TEMPERATURES = 0.00025 * 2.0 ** np.arange(10)
 NOISE_LEVELS = (4.3, 6.2, 10.7, 13.8)
 WRONG_NA = 0.70
 
@@ -50,8 +50,20 @@ def thesis(folder):
         for axes, values in zip(row, (mse, run["divergence"], tau), strict=True):
             axes.semilogy(np.arange(1, 201), values, color=colour, label=f"λ = {weight:g}", linewidth=1.2)
         least = (mse.argmin() + 1, run["divergence"].argmin() + 1)
-        rows.append((weight, mse.min(), *least, mse[-1], tau[-1], tau.argmin() + 1, run["peak"][-1]))
-    header = ("λ", "least MSE", "at", "least I-divergence at", "MSE at 200", "τ at 200", "least τ at", "peak")
+        rows.append(
+            (weight, mse.min(), *least, mse[-1], tau[-1], run["drift"][-1], tau.argmin() + 1, run["peak"][-1])
+        )
+    header = (
+        "λ",
+        "least MSE",
+        "at",
+        "least I-divergence at",
+        "MSE at 200",
+        "τ at 200",
+        "over two steps",
+        "least τ at",
+        "peak",
+    )
     table("RL-TV; MSE over the recorded image's, and the peak over the truth's", header, rows)
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside right", frameon=False)
     figure.savefig(folder / "thesis-curves.png", dpi=80)
@@ -105,7 +117,7 @@ def restoration(folder, kind="cell", levels=NOISE_LEVELS):
                 found = (TEMPERATURES[q2.argmax()], best[-1], chosen, round(100 * chosen_q2))
                 choices.append((name, snr, "yes" if denoised else "no", *found))
                 style = {"color": f"C{index}", "linestyle": "-" if denoised else "--"}
-                row[0].plot(
+                row[0].semilogx(
                     np.arange(1, len(rl) + 1), rl, label=f"S/N {snr}" + ", denoised" * denoised, **style
                 )
                 row[1].semilogx(TEMPERATURES, q2, **style)
@@ -124,7 +136,23 @@ def other_object(folder):
     restoration(folder, "shapes", (6.2,))
 
 
-PARTS = {part.__name__: part for part in (thesis, dim_cells, denoising, restoration, other_object)}
+def psf_errors(folder):
+    """Which kind of error in the PSF costs as much as the paper's did."""
+    case, rows = experiments.biorad_case(6.2), []
+    psfs = {f"NA {na}": experiments.biorad_psf(na) for na in (0.75, WRONG_NA, 0.82)}
+    psfs["tilted by 17°"] = experiments.tilted(case.psf)
+    psfs["off centre by half a plane"] = experiments.shifted(case.psf)
+    for name, psf in psfs.items():
+        scans = [
+            experiments.map_scan(case, start, psf, TEMPERATURES[3:]) for start in (case.image, case.denoised)
+        ]
+        rows.append((name, *(round(100 * q2.max()) for q2, _ in scans)))
+    table("Best Q₂ (%) at S/N 6.2 with other PSFs", ("PSF", "MAP", "denoising + MAP"), rows)
+
+
+PARTS = {
+    part.__name__: part for part in (thesis, dim_cells, denoising, restoration, other_object, psf_errors)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -23,6 +23,7 @@ _SHORTEST_AXIS = 4
 # Each bit shifts one level. Every axis is shifted in half of the passes at every level.
 _SHIFTS = ((0, 0, 0), (5, 15, 10), (10, 5, 15), (15, 10, 5), (3, 6, 12), (12, 9, 3))
 _CLASSES = 10
+_MARGIN = 1.1  # on the noise level: too low a figure costs SURE much, and too high a one little
 _BINS, _BINS_PER_SIGMA = 96, 16  # thresholds reach 6 standard deviations
 _LEAST_PHOTONS = 0.25  # added to a coefficient's count, since a few photons have longer tails than a Gaussian
 
@@ -78,7 +79,7 @@ def _clean(
     map_threads(lambda z: _describe(smooth, constants, sigma, classes, z[0], z[-1] + 1), planes, threads)
 
     def shrink(band: tuple[int, ...]) -> None:
-        scale = math.prod(map(_band_variance, detector.correlation, depths, band)) ** 0.5
+        scale = _MARGIN * math.prod(map(_band_variance, detector.correlation, depths, band)) ** 0.5
         _shrink(array, np.multiply(band, size), sigma, np.float32(scale), classes)
 
     bands = list(itertools.product(*((0, 1) if axis in axes else (0,) for axis in range(3))))[1:]

@@ -14,7 +14,6 @@ _TINY = 1e-14  # a variance that float32 rounding alone would give, on levels fr
 _LEAST_RISE = 0.05  # of the variance over the image's range; bounds the offset where noise ignores the signal
 _MODEL_ERROR = 0.02  # no level's variance counts as known better than this
 _STRUCTURE_ALLOWED = 0.3  # in the coarse band, as a share of the noise; the fine band gets far less
-_MOST_LEAK = 0.03
 # Scanners correlate neighbours along the line only; smoothing and resampling do so along two axes or in z.
 _MOST_CORRELATION = {"along lines": 0.6, "across lines": 0.2, "between planes": 0.35}
 
@@ -66,8 +65,7 @@ def _fit(cells: Cells, zero: float) -> Detector:
     for _ in range(10):
         calm = trusted & (groups == groups[trusted].min())
         level, noise = np.mean(fine.level[calm]), np.mean(fine.energy[calm]) + _TINY
-        counting_gain = noise / max(level - min(zero, 0), 1e-9)  # if grey level 0 is dark and noiseless
-        line = _fit_line(fine, leak * structure, groups, trusted, counting_gain)
+        line = _fit_line(fine, leak * structure, groups, trusted, _counting_gain(level, noise, zero))
         variance = np.maximum(line.variance(fine.level), noise)
         leak = _leak(cells, structure, variance)
         tilt = np.mean(coarse.energy[calm]) / noise  # 1 for white noise
@@ -77,12 +75,7 @@ def _fit(cells: Cells, zero: float) -> Detector:
         if np.sum(kept & quiet) < _FEWEST_CELLS:
             break
         trusted = kept
-    if (
-        leak > _MOST_LEAK and np.mean(calm) > 0.3
-    ):  # sparse points of a pixel's size: only the background tells
-        line = replace(line, gain_error=max(line.gain_error, 0.5))
-    if line.gain_error > 0.05:
-        line = _settle_by_skew(line, cells.third_moment(calm) / noise, counting_gain, level, noise)
+    line = _settle_by_skew(line, cells, calm, zero)
     typical = np.bincount(groups, variance) / np.maximum(np.bincount(groups), 1)
     correlation, factor = cells.correlation((trusted & quiet) / typical[groups])
     line = replace(line, gain=line.gain * factor, correlation=correlation)
@@ -113,6 +106,7 @@ def _explained(band: Band, variance: Floats, grain: float, deviations: float) ->
 def _leak(cells: Cells, structure: Floats, variance: Floats) -> float:
     """The share of the broad band's structure that reaches the fine band: 0 unless the image is undersampled."""
     telling = (structure > 3 * variance) & (cells.coarse.energy > 3 * variance)
+    telling &= cells.coarse.energy < 0.4 * cells.broad.energy  # a hot pixel fills all bands alike
     if telling.sum() < _FEWEST_CELLS:
         return 0.0
     share = np.median((cells.fine.energy - variance)[telling] / structure[telling])
@@ -143,17 +137,45 @@ def _fit_line(band: Band, leaked: Floats, groups: NDArray[np.intp], trusted: Mas
     return Detector(float(gain), float(level[0] - base / gain), gain_error=float(precision**-0.5 / gain))
 
 
-def _settle_by_skew(
-    line: Detector, skew_gain: float, counting_gain: float, level: float, noise: float
-) -> Detector:
-    """Help an uncertain slope: photon noise has a third moment of gain times variance, and read noise none."""
-    gain = counting_gain if 0.75 < skew_gain / counting_gain < 1.6 else skew_gain
-    too_low = gain < line.gain and gain**2 < 0.003 * noise  # too faint a skew to outweigh the fit
-    if gain <= 0 or too_low or abs(gain - line.gain) > 4 * line.gain * line.gain_error:
+def _counting_gain(level: float, noise: float, zero: float) -> float:
+    """The gain if grey level 0 is dark and noiseless."""
+    return noise / max(level - min(zero, 0), 1e-9)
+
+
+def _settle_by_skew(line: Detector, cells: Cells, calm: Mask, zero: float) -> Detector:
+    """Ask the background where the slope is uncertain, or inflated by points as small as a pixel.
+
+    Photon noise has a third moment of gain times variance, up to 1.5 times that from a PMT; read noise has none.
+    """
+    fine, broad = cells.fine, cells.broad
+    grain = min(line.gain, _counting_gain(np.mean(fine.level[calm]), np.mean(fine.energy[calm]), zero))
+    typical = np.full(len(calm), np.quantile(broad.energy[calm], 0.4) + _TINY)
+    calm = calm & _explained(broad, typical, grain, 3)
+    level, noise = float(np.mean(fine.level[calm])), float(np.mean(fine.energy[calm])) + _TINY
+    skew_gain, counting_gain = cells.third_moment(calm) / noise, _counting_gain(level, noise, zero)
+    skewness = skew_gain / np.sqrt(noise)
+    if skewness < 0.05:  # too faint to tell
         return line
-    if gain != counting_gain and gain < line.gain and line.gain_error < 0.3:
-        return line  # read noise dilutes the skew
-    return replace(line, gain=float(gain), offset=float(level - noise / gain))
+    inflated = skewness > 0.15 and line.gain > 1.4 * skew_gain and _holds_points(cells, line, level)
+    allowed = line.gain_error > 0.15 and abs(counting_gain / line.gain - 1) < 2 * line.gain_error
+    if 0.7 < skew_gain / counting_gain < 1.6 and (inflated or allowed):
+        gain = counting_gain
+    elif skewness < 1 and line.gain_error > (0.3 if skew_gain > line.gain else 1):
+        gain = skew_gain
+    else:
+        return line
+    return replace(
+        line, gain=gain, offset=level - noise / gain, gain_error=min(max(line.gain_error, 0.1), 0.5)
+    )
+
+
+def _holds_points(cells: Cells, line: Detector, background: float) -> bool:
+    """Whether the light of the brightest cells lies in a few of their voxels."""
+    bright = cells.values[cells.fine.level >= np.quantile(cells.fine.level, 0.98)]
+    mean, peak = bright.mean(axis=(1, 2, 3)), bright.max(axis=(1, 2, 3))
+    return bool(
+        np.median(peak - background - 8 * (mean - background) - 3 * np.sqrt(line.variance(background))) > 0
+    )
 
 
 def _objection(line: Detector, cells: Cells, trusted: Mask) -> str:

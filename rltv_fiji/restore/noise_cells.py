@@ -123,7 +123,7 @@ def _unclipped(values: Floats) -> Mask:
     low, high = lowest.min(), highest.max()
     some = values[:: max(len(values) // 500, 1)]
     above = np.sort(some[some > low])
-    levels = np.unique(above)
+    levels = np.unique(above[len(above) // 500 :])  # without the odd dead pixel
     if len(levels) < 8:
         return np.ones(len(values), bool)
     gap = levels[0] - low

@@ -1,8 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from rltv_fiji.restore.chi_squared import HOTTEST, chi_squared, choose_temperature
+from benchmarks.experiments import biorad_case
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.restore.chi_squared import HOTTEST, chi_squared, choose_temperature, search_temperature
+from rltv_fiji.restore.loop import Problem, restore
 from rltv_fiji.restore.noise import Detector
+from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.survey import survey
 from tests.restore.test_noise import counts, scene
 
 MEAN = 5 + 50 * scene()
@@ -21,14 +28,29 @@ def test_the_true_mean_gives_the_voxel_count_whatever_constant_is_added():
 
 @pytest.mark.parametrize("crossing", [0.0004, 0.007, 0.3])
 def test_the_crossing_is_found_in_few_runs(crossing):
-    choice = choose_temperature(IMAGE, with_misfit(lambda t: 0.9 + 0.1 * (t / crossing) ** 1.5), Detector())
+    choice = search_temperature(IMAGE, with_misfit(lambda t: 0.9 + 0.1 * (t / crossing) ** 1.5), Detector())
     assert choice.reached
     assert choice.temperature == pytest.approx(crossing, rel=0.02)
     assert len(choice.tried) <= 7
 
 
 def test_without_a_crossing_it_says_so():
-    never_fits = choose_temperature(IMAGE, with_misfit(lambda t: 1.2 + 2 * t), Detector())
-    always_fits = choose_temperature(IMAGE, with_misfit(lambda t: 0.9), Detector())
+    never_fits = search_temperature(IMAGE, with_misfit(lambda t: 1.2 + 2 * t), Detector())
+    always_fits = search_temperature(IMAGE, with_misfit(lambda t: 0.9), Detector())
     assert (never_fits.reached, never_fits.temperature) == (False, 0.0025)
     assert (always_fits.reached, always_fits.temperature) == (False, HOTTEST)
+
+
+def test_on_the_loop_the_rule_is_near_the_best_temperature_at_any_scale():
+    case = biorad_case(10.7)
+
+    def problem(scale):
+        return Problem(case.image * scale, case.psf, case.voxel, survey(case.image * scale).exposure)
+
+    def q2(temperature):
+        return case.q2(restore(problem(1), replace(recipe, temperature=temperature), Monitor()).image)
+
+    recipe = Recipe(iterations=50)
+    chosen, scaled = (choose_temperature(problem(s), recipe, Detector(s), Monitor()) for s in (1, 100))
+    assert scaled == pytest.approx(chosen, rel=0.02)
+    assert q2(chosen) > max(map(q2, (0.002, 0.008, 0.03))) - 0.06
