@@ -3,6 +3,9 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import Cancelled, InputError
@@ -10,7 +13,7 @@ from rltv_fiji.fiji.call import Call
 from rltv_fiji.fiji.dialog import CommandDialog
 from rltv_fiji.fiji.display import show_outcome
 from rltv_fiji.fiji.form import OK, Form, choose_file
-from rltv_fiji.fiji.images import Look, make_image
+from rltv_fiji.fiji.images import Look, info_record, make_image
 from rltv_fiji.fiji.java import JavaObject
 from rltv_fiji.fiji.job import run_job
 from rltv_fiji.fiji.macro_options import Texts, to_values
@@ -18,12 +21,14 @@ from rltv_fiji.fiji.request import make_request
 from rltv_fiji.fiji.spill import remove_unused
 from rltv_fiji.fiji.windows import Window, current_window
 from rltv_fiji.io.atomic import staged
+from rltv_fiji.io.imagej import info_text
 from rltv_fiji.io.read import list_scenes, read_settings, read_volume
 from rltv_fiji.io.settings_file import save_settings_file
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
 from rltv_fiji.settings.base import Count, Settings, option
 from rltv_fiji.settings.files import ReadOptions
+from rltv_fiji.volume import Volume
 
 
 class OpenOptions(ReadOptions):
@@ -66,14 +71,18 @@ def open_file(call: Call) -> None:
     texts = _ask_for_file(call) if call.interactive else call.options()
     options = OpenOptions.build(to_values(texts, OpenOptions.options()))
 
-    def read(monitor: Monitor) -> JavaObject:
+    def read(monitor: Monitor) -> tuple[Volume, JavaObject]:
         volume = read_volume(options.path, options)
         for note in volume.notes:
             monitor.note(f"{volume.name}: {note}")
-        return make_image(call.java, volume, monitor, settings=read_settings(options.path))
+        return volume, make_image(call.java, volume, monitor, settings=read_settings(options.path))
 
+    volume, image = run_job(call.java, call.title, read)
     title = options.path.name + (f" scene {options.scene}" if options.scene else "")
-    show_outcome(call.java, Outcome(), {"": run_job(call.java, call.title, read)}, title)
+    show_outcome(call.java, Outcome(), {"": image}, title)
+    if len(volume.channels) > 1:
+        alone = (replace(volume, channels=(channel,)) for channel in volume.channels)
+        Window(call.java, image).prepare_for_split([info_text(info_record(one, None)) for one in alone])
     call.record(texts, with_image=False)
 
 
@@ -108,9 +117,9 @@ def use_iterate(call: Call) -> None:
     if frame > window.frames:
         raise InputError(f"The option 'frame' is {frame}, but '{window.title}' has {window.frames}.")
     label, settings = str(labels[frame - 1]), window.record.get("settings")
-    numbers = re.match(r"iteration (\d+(?:[,/] ?\d+)*)", label, re.IGNORECASE)
-    counts = [int(number) for number in re.findall(r"\d+", numbers[1])] if numbers else []
-    settings = settings | {"iterations": counts} if counts and isinstance(settings, dict) else None
+    numbers = re.match(r"iteration ([\d/]+),", label)
+    counts = [int(number) for number in numbers[1].split("/")] if numbers else []
+    settings = _with_counts(settings, counts, window) if counts and isinstance(settings, dict) else None
 
     def copy(monitor: Monitor) -> JavaObject:
         volume = window.volume()
@@ -122,6 +131,16 @@ def use_iterate(call: Call) -> None:
     name = re.sub(r"_iterates(-\d+)?$", "", window.name)
     show_outcome(call.java, Outcome(), {key: run_job(call.java, call.title, copy)}, name)
     call.record({"frame": [str(frame)]})
+
+
+def _with_counts(settings: dict[str, Any], counts: list[int], window: Window) -> dict[str, Any]:
+    """A label has a count for each restored channel, and the option one for every channel."""
+    chosen = np.atleast_1d(settings.get("channels") or range(1, window.channel_count + 1))
+    restored = (number in chosen and not c.transmitted for number, c in enumerate(window.channels, 1))
+    unused = iter(counts)
+    return settings | {
+        "iterations": [next(unused, counts[0]) if is_restored else 0 for is_restored in restored]
+    }
 
 
 def save_settings(call: Call) -> None:

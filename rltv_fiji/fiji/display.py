@@ -11,6 +11,7 @@ from rltv_fiji.fiji.windows import open_images
 from rltv_fiji.outcome import Outcome, Picture, Plot, Table
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+_LONGEST_LEGEND = 12
 _SCIENTIFIC = -4  # ImageJ's way to ask for that notation, with four decimals
 
 
@@ -81,7 +82,8 @@ def make_plot(java: Java, plot: Plot, title: str) -> JavaObject:
     drawing.setLineWidth(1)
     drawing.setAxisXLog(plot.log_x)
     drawing.setAxisYLog(plot.log_y)
-    drawing.addLegend("\n".join(legend))
+    if len(legend) <= _LONGEST_LEGEND:
+        drawing.addLegend("\n".join(legend))
     drawing.setLimitsToFit(False)
     return drawing
 

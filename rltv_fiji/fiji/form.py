@@ -33,9 +33,7 @@ class Form:
         self._row, self._column, self._stays = -1, 0, False
         self._fields: dict[str, _Field] = {}
         self._pressed = java.type("java.util.concurrent.LinkedBlockingQueue")()
-        self._listener = java.type("java.beans.EventHandler").create(
-            java.type("java.awt.event.ActionListener"), self._pressed, "add", "actionCommand"
-        )
+        self._listener = self._handler("java.awt.event.ActionListener", self._pressed, "add", "actionCommand")
 
     def text(self, name: str, label: str, value: str) -> None:
         widget = self._new("TextField", value, _COLUMNS)
@@ -111,7 +109,10 @@ class Form:
     def close(self) -> JavaObject:
         """Returns where the dialog was."""
         place = self._dialog.getLocation()
-        self._dialog.dispose()
+        # On the event thread: a `dispose` from here that meets the one of OK or Cancel waits forever.
+        self._dialog.setVisible(False)
+        dispose = self._handler("java.lang.Runnable", self._dialog, "dispose")
+        self._java.type("java.awt.EventQueue").invokeLater(dispose)
         return place
 
     def value(self, name: str) -> str:
@@ -168,6 +169,10 @@ class Form:
         self._grid.getLayout().setConstraints(part, place)
         self._grid.add(part)
         self._column += 1
+
+    def _handler(self, interface: str, *call: object) -> JavaObject:
+        """A listener, made by Java itself, that calls a method of an object."""
+        return self._java.type("java.beans.EventHandler").create(self._java.type(interface), *call)
 
     def _new(self, kind: str, *arguments: object) -> JavaObject:
         return self._java.type(f"java.awt.{kind}")(*arguments)

@@ -75,7 +75,7 @@ def make_image(
     if signed:
         image.getLocalCalibration().setSigned16BitCalibration()
     _colour(java, image, volume, look, ranges)
-    image.setProperty("Info", info_text(_record(volume, settings)))
+    image.setProperty("Info", info_text(info_record(volume, settings)))
     plane = look.slice if look and look.slices == planes else planes // 2 + 1
     image.setPosition(1, plane, frames if volume.frame_labels else 1)
     return image
@@ -146,7 +146,7 @@ def _colour(java: Java, image: JavaObject, volume: Volume, look: Look | None, ra
             image.setLut(lut)
 
 
-def _record(volume: Volume, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+def info_record(volume: Volume, settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """What ImageJ has no place for. `Window` reads it back."""
     record = make_record(volume, settings)
     if volume.saturation is not None:

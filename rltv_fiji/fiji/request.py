@@ -7,19 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from rltv_fiji.commands.run import run_command
+from rltv_fiji.commands.save import save_outcome
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.images import Look, make_image
 from rltv_fiji.fiji.java import Java, JavaObject
 from rltv_fiji.fiji.macro_options import Texts, to_values
 from rltv_fiji.fiji.windows import Window, current_window, find_image
+from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.settings_file import load_settings_file
+from rltv_fiji.io.write import check_output_format
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
 from rltv_fiji.settings.base import Option, Settings, option
 from rltv_fiji.settings.files import WriteOptions
 from rltv_fiji.volume import Volume
+
+Crop = Callable[[Volume], Volume]
 
 _ITERATES_BYTES = 2**27
 _FEWEST_ITERATES, _MOST_ITERATES = 4, 10
@@ -64,18 +69,26 @@ class Request:
             return self.first.name
         return image_stem(self.first) if self.first else ""
 
-    def run(
-        self, monitor: Monitor, crop: Callable[[Volume], Volume] | None = None
-    ) -> tuple[Outcome, dict[str, JavaObject]]:
+    def run(self, monitor: Monitor, crop: Crop | None = None) -> tuple[Outcome, dict[str, JavaObject]]:
         """The outcome, and its images made ready to be shown. With `crop`, a preview of the first image."""
         look = Look.of(self.first) if isinstance(self.first, Window) else None
         images: dict[str, Any] = {}
         for wanted in self.command.settings.inputs:
-            loaded = [self._load(source, monitor, crop) for source in self.sources[wanted.name]]
+            loaded = [self._load(wanted.name, source, monitor, crop) for source in self.sources[wanted.name]]
             images[wanted.name] = loaded if wanted.many else next(iter(loaded), None)
-        settings = self._with_iterates(next(iter(images.values()), None)) if crop is None else self.settings
-        outcome = self._compute(images, settings, monitor.part(0, 0.95))
-        if self.files.output or crop:
+        settings = self.settings if crop else self._with_iterates(next(iter(images.values()), None))
+        output, inputs = self.files.output, self._input_files()
+        if output:  # a name that cannot be used is refused before the work
+            check_output_format(output)
+            with staged([output], self.files.overwrite, inputs):
+                pass
+        outcome = run_command(self.command, images, settings, monitor.part(0, 0.95))
+        if outcome.settings and self.keeps_by_default:
+            outcome.settings = outcome.settings.replace(keep=None)
+        if output:
+            written = save_outcome(outcome, output.expanduser(), self.files, inputs)
+            monitor.note(f"Wrote {', '.join(map(str, written))}.")
+        if output or crop:
             outcome = replace(outcome, images=dict(list(outcome.images.items())[:1]), plots={}, pictures={})
         recorded = outcome.settings.changed() if outcome.settings else None
         return outcome, {
@@ -85,18 +98,20 @@ class Request:
             for index, (key, volume) in enumerate(outcome.images.items())
         }
 
-    def _compute(self, images: dict[str, Any], settings: Settings, monitor: Monitor) -> Outcome:
-        return run_command(self.command, images, settings, monitor)
+    def _input_files(self) -> list[Path]:
+        paths = (s.path if isinstance(s, Window) else s for given in self.sources.values() for s in given)
+        return [path for path in paths if path]
 
-    def _load(self, source: Window | Path, monitor: Monitor, crop: Callable[[Volume], Volume] | None) -> Any:
+    def _load(self, name: str, source: Window | Path, monitor: Monitor, crop: Crop | None) -> Volume | Path:
         if isinstance(source, Path):
             return source
-        if source is not self.first or self.command.settings.inputs[0].name == "psf":
-            if source.frames_may_be_slices and self.command.name != "compare":
-                monitor.note(f"{source.name}: Its {source.frames} frames are taken as z slices.")
-                return source.snapshot(source.axes.replace("T", "Z"))
-            return source.snapshot()
         axes = getattr(self.settings, "axes", None)
+        if name == "psf" and source.frames_may_be_slices:
+            monitor.note(f"{source.name}: Its {source.frames} frames are taken as z slices.")
+            return source.snapshot(source.axes.replace("T", "Z"))
+        if source is not self.first:  # a truth that ImageJ holds like the image needs the same correction
+            alike = isinstance(self.first, Window) and name != "psf" and source.axes == self.first.axes
+            return source.snapshot(axes if alike else None)
         if self.command.name != "info":
             source.require_clear_axes(axes)
         return crop(source.volume(axes)) if crop else source.snapshot(axes)
@@ -105,7 +120,7 @@ class Request:
         """Fewer of a large image, so that looking back costs little time and memory."""
         if not self.keeps_by_default:
             return self.settings
-        size = 4 * math.prod(image.shape) if isinstance(image, Volume) else _ITERATES_BYTES
+        size = 4 * math.prod(image.shape[1:]) if isinstance(image, Volume) else _ITERATES_BYTES
         return self.settings.replace(keep=min(max(_ITERATES_BYTES // size, _FEWEST_ITERATES), _MOST_ITERATES))
 
 
@@ -114,8 +129,9 @@ def make_request(java: Java, command: Command, texts: Texts, current: Window | N
     model, extra = command.settings, file_options(command)
     names = {wanted.name for wanted in model.inputs}
     values = to_values({key: texts[key] for key in texts if key not in names}, [*model.options(), *extra])
+    if stored := values.pop("settings", None):
+        values = load_settings_file(stored) | values
     files = FileOptions.build({item.name: values.pop(item.name) for item in extra if item.name in values})
-    values = (load_settings_file(files.settings) if files.settings else {}) | values
     sources: dict[str, list[Window | Path]] = {}
     for index, wanted in enumerate(model.inputs):
         saved = values.pop(wanted.name, [])

@@ -1,6 +1,9 @@
 """An ImageJ image as a `Volume`. Nothing here changes the image, its selection or its position."""
 
 import math
+import re
+import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -74,12 +77,19 @@ class Window:
         self.is_rgb = image.getBitDepth() == 24
         self.frames, self.slices = int(image.getNFrames()), int(image.getNSlices())
         self.channel_count = int(image.getNChannels()) * (3 if self.is_rgb else 1)
-        self.info = text(image.getInfoProperty())
+        self.info = text(image.getInfoProperty()) or self._info_of_split_channel()
         self.record = from_pairs(line.partition(" = ")[::2] for line in self.info.splitlines())
         calibration = image.getCalibration()
         self.frame_interval_s = seconds(
             get_field(calibration, "frameInterval"), text(calibration.getTimeUnit())
         )
+
+    @property
+    def path(self) -> Path | None:
+        """Where ImageJ opened it from, or last saved it."""
+        origin = self.image.getOriginalFileInfo()
+        folder = "" if origin is None else text(get_field(origin, "directory"))
+        return Path(folder, text(get_field(origin, "fileName"))) if folder else None
 
     @property
     def axes(self) -> str:
@@ -113,10 +123,6 @@ class Window:
             z = None if unstated or self.slices == 1 else z
         return z, y, x
 
-    def label(self, plane: int) -> str:
-        """Of a plane counted from 1. Only the first line: the rest may be a whole DICOM header."""
-        return text(self.image.getImageStack().getSliceLabel(plane)).partition("\n")[0]
-
     def volume(self, axes: str | None = None) -> Volume:
         """With pixels that are fetched on demand. `axes` renames the dimensions of `self.axes`."""
         pixels = WindowPixels(self.java, self.image, self._plane_numbers(axes or self.axes))
@@ -142,7 +148,8 @@ class Window:
     def channels(self) -> tuple[Channel, ...]:
         if self.is_rgb:
             return _RGB * (self.channel_count // 3)
-        labels = [self.label(number + 1) for number in range(self.channel_count)]
+        stack = self.image.getImageStack()
+        labels = [text(stack.getSliceLabel(number + 1)) for number in range(self.channel_count)]
         channels = channels_from_info(self.info, self.channel_count, labels)
         if self._original:
             described = info_text(make_record(self._original, None))
@@ -150,6 +157,20 @@ class Window:
             if any(channel.optics != Optics() or channel.transmitted for channel in recovered):
                 return recovered
         return channels
+
+    def prepare_for_split(self, infos: Sequence[str]) -> None:
+        """Split Channels keeps only the title and the pixels, so leave each channel's Info under those."""
+        for index, info in enumerate(infos):
+            key = _split_key(f"C{index + 1}-{self.title}", self._plane(index))
+            self.java.type("java.lang.System").setProperty(key, info)
+
+    def _info_of_split_channel(self) -> str:
+        if not re.match(r"C\d+-", self.title):
+            return ""
+        return text(self.java.type("java.lang.System").getProperty(_split_key(self.title, self._plane(0))))
+
+    def _plane(self, number: int) -> NDArray[Any]:
+        return WindowPixels(self.java, self.image, np.full((1, 1, 1), number))[0, 0, 0]
 
     def _plane_numbers(self, axes: str) -> NDArray[np.intp]:
         axes = axes.upper()
@@ -174,20 +195,22 @@ class Window:
     @cached_property
     def _original(self) -> Volume | None:
         """The file behind a window that was opened another way, and whose metadata ImageJ has dropped."""
-        origin = self.image.getOriginalFileInfo()
-        if origin is None or not (folder := text(get_field(origin, "directory"))):
+        if (path := self.path) is None:
             return None
-        path = Path(folder, text(get_field(origin, "fileName")))
         with suppress(InputError):  # moved, or of a format that only ImageJ reads
             scenes = len(list_scenes(path))
             if scenes == 1:
                 return read_volume(path)
-            first = WindowPixels(self.java, self.image, np.zeros((1, 1, 1), np.intp))[0, 0, 0]
+            first = self._plane(0)
             for scene in range(1, min(scenes, _SCENES_SEARCHED) + 1):
                 volume = read_volume(path, ReadOptions(scene=scene))
                 if volume.shape[3:] == first.shape and np.array_equal(volume.pixels[0, 0, 0], first):
                     return volume
         return None
+
+
+def _split_key(title: str, first_plane: NDArray[Any]) -> str:
+    return f"rltv-fiji.{zlib.crc32(first_plane.tobytes()):x}.{title}"
 
 
 def current_window(java: Java) -> Window:

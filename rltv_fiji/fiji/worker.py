@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from types import ModuleType
 
 
 def main() -> None:
@@ -11,6 +12,9 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in range(3):
         os.dup2(nowhere, descriptor)
+
+    # pyFFTW's adapters for SciPy and Dask are slow to import, and no command uses them.
+    sys.modules.setdefault("pyfftw.interfaces", ModuleType("pyfftw.interfaces"))
 
     from rltv_fiji.fiji.menu import execute
     from rltv_fiji.fiji.remote import Disconnected, RemoteJava
