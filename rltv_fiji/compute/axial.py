@@ -7,6 +7,7 @@ only as many planes of the OTF as the PSF has.
 from typing import NamedTuple
 
 import numpy as np
+import pyfftw
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import inlined, lean_kernel
@@ -45,7 +46,7 @@ class Scratch(NamedTuple):
     def of(cls, depths: int, taps: int) -> "Scratch":
         lines = (depths + taps + 2 * _TILE) * LANES
         shapes = [(RUNS, lines), (RUNS, lines), (lines,), ((taps + _TILE) * LANES,)]
-        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
+        return cls(*(pyfftw.zeros_aligned(shape, np.float32, n=64) for shape in shapes))
 
 
 @lean_kernel

@@ -45,9 +45,14 @@ class CpuSolver:
         self._convolution.back_project()
         return self._sweep(lambda t, z: self._update(t, z, _NO_WEIGHTS, levels.background))[1]
 
-    def step(self, weights: Weights) -> Sums:
+    def step(self, weights: Weights, blurred: Floats | None = None) -> Sums:
+        def compare(transform: PlaneTransform, z: int) -> float:
+            if blurred is not None:
+                blurred[z - self._field_planes.start] = transform.unload()[self._geometry.inside[1:]]
+            return self._compare(transform, z)
+
         self._convolution.blur()
-        divergence = sum(self._convolution.transform_planes(self._compare, self._field_planes))
+        divergence = sum(self._convolution.transform_planes(compare, self._field_planes))
         self._convolution.back_project()
         return Sums(*self._sweep(lambda t, z: self._update(t, z, weights, _NO_SEED)), divergence)
 

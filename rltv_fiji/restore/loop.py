@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,13 +66,14 @@ def restore(
     *,
     device: str = "cpu",
     threads: int | None = None,
+    solver: Solver | None = None,
     keep: Callable[[int, Callable[[], Stack]], object] = lambda iteration, read: None,
 ) -> Restored:
-    """`keep` is offered each iterate, with a function that reads it."""
+    """`keep` is offered each iterate, with a function that reads it. `solver` is one to use again."""
     stop, steps = Stop(recipe), []
     if not recipe.iterations:
         return Restored(problem.image[problem.counted].astype(np.float32), steps, 0, stop.reason)
-    solver = problem.solver(recipe, device, threads)
+    solver = solver or problem.solver(recipe, device, threads)
 
     def read() -> Stack:
         return in_grey_levels(solver.estimate(), problem, recipe)
@@ -96,14 +97,19 @@ def restore(
     return Restored(best, steps, stop.iteration, stop.reason)
 
 
-def iterate(solver: Solver, problem: Problem, recipe: Recipe) -> Iterator[Step]:
+def iterate(
+    solver: Solver, problem: Problem, recipe: Recipe, blurred: Mapping[int, Stack] | None = None
+) -> Iterator[Step]:
+    """`blurred` names arrays that get the blurred estimate with which the given iterations begin."""
     exposure = problem.exposure
     scale = exposure.scale(recipe)
     background = exposure.background(recipe) * problem.image[problem.counted].size
     previous = solver.start(problem.image, exposure.levels(recipe), problem.counted) / scale + background
     for iteration in range(1, recipe.iterations + 1):
         began = time.perf_counter()
-        sums = solver.step(recipe.weights(iteration, problem.spacing, exposure))
+        sums = solver.step(
+            recipe.weights(iteration, problem.spacing, exposure), (blurred or {}).get(iteration)
+        )
         if not math.isfinite(sum(sums)):
             raise RltvError(
                 f"The computation failed at iteration {iteration}: its values are no longer finite."

@@ -25,12 +25,15 @@ class Recipe:
     def weights(self, iteration: int, spacing: Spacing, exposure: "Exposure") -> Weights:
         per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
         accelerated = self.momentum and not self.classic
+        stride = exposure.stride(self) if accelerated and not self.temperature else 1.0
         return Weights(
             tv=f32(self.tv),
             roughness=f32(self.roughness),
             temperature=f32(self.temperature),
             log_unit=f32(math.log(exposure.mean_light(self) * exposure.scale(self) or 1)),
-            damping=f32(min(1, stable_roughness(spacing) / self.roughness) if self.roughness else 1),
+            damping=f32(
+                min(stride, stable_roughness(spacing) / self.roughness) if self.roughness else stride
+            ),
             momentum=f32((iteration - 1) / (iteration + 2) if accelerated else 0),
             per_z=f32(per_z),
             per_y=f32(per_y),
@@ -42,21 +45,28 @@ class Exposure:
     """The grey levels of one whole stack, which its tiles share."""
 
     darkest: float  # of its local means
+    even: float  # the most that an even background could be
     mean: float
     lowest: float  # of its voxels
+    highest: float
 
     def zero(self, recipe: Recipe) -> float:
         """No light. An offset chosen on another stack must not cut into this one, nor lift its blank parts."""
-        return min(recipe.offset, max(self.darkest, 0.0))
+        return min(recipe.offset, max(self.even, self.lowest, 0.0))
 
     def background(self, recipe: Recipe) -> float:
         """The grey level below which the result does not go."""
         zero = self.zero(recipe)
         dark = max(zero, min(self.lowest, 0.0))  # an image with no negative values gets none
-        return dark + recipe.floor * max(self.darkest - dark, 0.0)
+        return dark + recipe.floor * max(self.even - dark, 0.0)
 
     def mean_light(self, recipe: Recipe) -> float:
         return max(self.mean - self.zero(recipe), 0.0)
+
+    def stride(self, recipe: Recipe) -> float:
+        """RL's step shrinks with the structure's share of the light. This restores it for the brightest voxel."""
+        structure = self.highest - self.background(recipe)
+        return (self.highest - self.zero(recipe)) / structure if structure > 0 else 1.0
 
     def scale(self, recipe: Recipe) -> float:
         """A power of two, so that scaling rounds nothing."""

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rltv_fiji.compute.jit import kernel
 from rltv_fiji.errors import InputError
 from rltv_fiji.restore.recipe import Exposure
 from rltv_fiji.volume import Pixels
@@ -14,15 +14,17 @@ from rltv_fiji.volume import Pixels
 _BLOCK_VOXELS = 512  # enough for a mean of half a photon to be known within about 6%
 _SLAB_VOXELS = 2**22
 _DARKEST_QUANTILE = 0.005
+_CELLS = 3  # along each side of a block
+
+Map = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Survey:
     exposure: Exposure
-    highest: float
-    block: tuple[int, int, int]
-    means: NDArray[np.float64]  # of each block
-    peaks: NDArray[np.float64]
+    cuts: tuple[NDArray[np.intp], ...]  # where the blocks begin and end along each axis
+    means: Map
+    detail: Map  # the variance of the structure within each block
 
 
 def survey(stack: Pixels) -> Survey:
@@ -30,32 +32,61 @@ def survey(stack: Pixels) -> Survey:
     depth, height, width = stack.shape
     planes = min(depth, 4)
     side = math.isqrt(_BLOCK_VOXELS // planes)
-    block = (planes, min(side, height), min(side, width))
     # Even cuts, so that the last block is no sliver with a noisy mean.
-    cuts = [np.linspace(0, n, n // b + 1).astype(int) for n, b in zip(stack.shape, block, strict=True)]
-    sums, peaks = np.zeros((2, *(len(cut) - 1 for cut in cuts)))
-    lowest = math.inf
+    z_cuts, y_cuts, x_cuts = (
+        np.linspace(0, size, max(size // block, 1) + 1).astype(int)
+        for size, block in zip(stack.shape, (planes, side, side), strict=True)
+    )
     band = max(1, _SLAB_VOXELS // (planes * side * width))
-    for z, y in np.ndindex(len(sums), -(-sums.shape[1] // band)):
-        rows = cuts[1][y * band : (y + 1) * band + 1]
-        slab = stack[cuts[0][z] : cuts[0][z + 1], rows[0] : rows[-1]]
-        where, starts = (z, slice(y * band, (y + 1) * band)), (rows[:-1] - rows[0], cuts[2][:-1])
-        with np.errstate(invalid="ignore", over="ignore"):
-            sums[where] = _reduce_blocks(np.add, slab.sum(0, dtype=np.float64), *starts)
-        peaks[where] = _reduce_blocks(np.maximum, slab.max(0), *starts)
-        lowest = min(lowest, float(slab.min()))
-        if not np.isfinite(sums[where]).all():
+    maps = np.zeros((4, len(z_cuts) - 1, len(y_cuts) - 1, len(x_cuts) - 1))
+    lowest, highest = math.inf, -math.inf
+    for z, y in np.ndindex(maps.shape[1], -(-maps.shape[2] // band)):
+        rows = y_cuts[y * band : (y + 1) * band + 1]
+        slab = stack[z_cuts[z] : z_cuts[z + 1], rows[0] : rows[-1]]
+        with np.errstate(invalid="ignore"):
+            mean = slab.sum(0, dtype=np.float64) / len(slab)
+        if not np.isfinite(mean).all():
             raise InputError(
-                f"The image has NaN or infinite pixels, the first in or just after plane {cuts[0][z] + 1}; "
+                f"The image has NaN or infinite pixels, the first in or just after plane {z_cuts[z] + 1}; "
                 "replace them with numbers, as Fiji's Process > Noise > Remove NaNs does."
             )
-    means = sums / np.einsum("i,j,k->ijk", *map(np.diff, cuts))
+        lowest, highest = min(lowest, float(slab.min())), max(highest, float(slab.max()))
+        maps[:, z, y * band : (y + 1) * band] = _measure_blocks(mean, rows - rows[0], x_cuts)
+    means, troughs, scatter, detail = maps
+    areas = np.einsum("i,j,k->ijk", *map(np.diff, (z_cuts, y_cuts, x_cuts)))
     darkest = float(np.quantile(means, _DARKEST_QUANTILE))
-    exposure = Exposure(darkest, float(sums.sum()) / (depth * height * width), lowest)
-    return Survey(exposure, float(peaks.max()), block, means, peaks)
+    # A spot that is darker than noise explains is darker still in the object: there is no even background.
+    noise = math.sqrt(np.median(scatter[means <= np.quantile(means, 0.05)]))
+    hollow = max(darkest - troughs.min() - 5.5 * noise, 0)
+    exposure = Exposure(
+        darkest, darkest - 3 * hollow, float(np.average(means, weights=areas)), lowest, highest
+    )
+    return Survey(exposure, (z_cuts, y_cuts, x_cuts), means, detail)
 
 
-def _reduce_blocks(
-    operation: np.ufunc, plane: NDArray[Any], rows: NDArray[Any], columns: NDArray[Any]
-) -> Any:
-    return operation.reduceat(operation.reduceat(plane, columns, 1), rows, 0)
+@kernel
+def _measure_blocks(plane: Map, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Map:
+    """Each block's mean; and of its cells, the least mean, its noise variance, and the variance among them."""
+    out = np.empty((4, len(rows) - 1, len(columns) - 1))
+    for j in range(len(rows) - 1):
+        for i in range(len(columns) - 1):
+            block = plane[rows[j] : rows[j + 1], columns[i] : columns[i + 1]]
+            height, width = block.shape
+            down, across = min(height, _CELLS), min(width, _CELLS)
+            mean, trough, steps, detail = 0.0, np.inf, 0.0, 0.0
+            for y in range(height):
+                for x in range(width):
+                    mean += block[y, x] / block.size
+                    steps += (block[y, x] - block[y, max(x - 1, 0)]) ** 2
+            for v in range(down):
+                for u in range(across):
+                    top, left, cell = v * height // down, u * width // across, 0.0
+                    for y in range(top, top + height // down):
+                        for x in range(left, left + width // across):
+                            cell += block[y, x]
+                    cell /= (height // down) * (width // across)
+                    trough = min(trough, cell)
+                    detail += (cell - mean) ** 2 / (down * across)
+            noise = steps / (2 * block.size) / ((height // down) * (width // across))
+            out[0, j, i], out[1, j, i], out[2, j, i], out[3, j, i] = mean, trough, noise, detail
+    return out

@@ -57,8 +57,11 @@ class MethodOptions(Settings):
         advanced=True,
     )  # fmt: skip
     tau: Positive = option(1e-4, "Tau threshold", "The threshold of the stop 'tau'.", advanced=True)
-    max_iterations: Count = option(
-        500, "Most iterations", "The limit for a run with no fixed count.", advanced=True
+    max_iterations: Count | None = option(
+        None,
+        "Most iterations",
+        "The limit for a run with no fixed count. By default 500 under a τ rule, else 40 to 120 by the PSF.",
+        advanced=True,
     )
     roughness: Weights = option(
         None,

@@ -1,0 +1,139 @@
+"""Search the weights, the floor and the iteration count for the least estimated error."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rltv_fiji.compute.threads import map_threads
+from rltv_fiji.monitor import Monitor
+from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.risk import SIGNS, RegionRisk
+
+_STRIDE = 2.5  # between the weights that are tried
+_MOST_STRIDES = 4
+_TYPICAL_TRIALS = 9
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Errors are estimated up to one constant, in units of the noise variance. A hopeless trial ends early."""
+
+    recipe: Recipe  # with its best count
+    counts: Sequence[int]
+    errors: Sequence[float]
+
+    @property
+    def error(self) -> float:
+        return min(self.errors)
+
+
+class Search:
+    """The order of the trials, and so the choice, does not depend on the number of threads."""
+
+    def __init__(
+        self,
+        regions: list[RegionRisk],
+        base: Recipe,
+        counts: list[int],
+        device: str,
+        threads: int | None,
+        monitor: Monitor,
+    ) -> None:
+        self._runs = [
+            (region, sign, region.problem.solver(base, device, 1)) for region in regions for sign in SIGNS
+        ]
+        self._noise = len(SIGNS) * sum(region.noise for region in regions) or 1.0
+        self._base, self._counts, self._threads, self._monitor = base, counts, threads, monitor
+        self.trials: dict[Recipe, Trial] = {}
+
+    def run(self, guesses: dict[str, float], floors: Collection[float]) -> Recipe:
+        """`guesses` holds a likely value for each weight that is free; `floors` are the others to try."""
+        alone = {name: self._try(**{name: guess}) for name, guess in guesses.items()}
+        if not guesses:
+            self._try()
+        else:
+            # Flat regions with edges want TV, and filaments and spots want smoothness. Most images lean one way.
+            main = min(alone, key=lambda name: alone[name].error)
+            self._refine(main)
+            for other in guesses.keys() - {main}:
+                if self._improves(
+                    **{main: 0.7 * getattr(self.best.recipe, main), other: 0.7 * guesses[other]}
+                ):
+                    self._follow(other, _STRIDE)
+        for floor in floors:
+            if not self._improves(floor=floor):
+                break
+        return self.best.recipe
+
+    @property
+    def best(self) -> Trial:
+        return min(self.trials.values(), key=lambda trial: trial.error)
+
+    def _refine(self, name: str) -> None:
+        """Stride until the error rises, then try the bottom of the parabola through the last three."""
+        if not self._follow(name, _STRIDE):
+            self._follow(name, 1 / _STRIDE)
+        middle = self.best
+        weight = getattr(middle.recipe, name)
+        line = sorted(
+            (getattr(t.recipe, name), t.error) for t in self.trials.values() if getattr(t.recipe, name)
+        )
+        at = line.index((weight, middle.error))
+        if 0 < at < len(line) - 1:
+            lower, higher = line[at - 1][1] - middle.error, line[at + 1][1] - middle.error
+            shift = (lower - higher) / (2 * (lower + higher) or 1)
+            if abs(shift) > 0.2:
+                self._improves(**{name: weight * _STRIDE**shift})
+
+    def _follow(self, name: str, factor: float) -> bool:
+        for strides in range(_MOST_STRIDES):
+            if not self._improves(**{name: getattr(self.best.recipe, name) * factor}):
+                return strides > 0
+        return True
+
+    def _improves(self, **changes: float) -> bool:
+        before = self.best
+        return self._score(self._varied(before.recipe, changes)).error < before.error
+
+    def _try(self, **changes: float) -> Trial:
+        return self._score(self._varied(self._base, changes))
+
+    @staticmethod
+    def _varied(recipe: Recipe, changes: dict[str, float]) -> Recipe:
+        """Two digits are enough, and read well in a log or a paper."""
+        rounded = {name: float(f"{value:.2g}") for name, value in changes.items()}
+        return replace(recipe, iterations=0, **rounded)  # type: ignore[arg-type]
+
+    def _score(self, recipe: Recipe) -> Trial:
+        if recipe in self.trials:
+            return self.trials[recipe]
+        runs = [region.errors(solver, recipe, sign, self._counts) for region, sign, solver in self._runs]
+        to_beat = self.best.error if self.trials else math.inf
+        errors: list[float] = []
+        for index in range(len(self._counts)):
+            done = len(self.trials) + index / len(self._counts)
+            self._monitor.progress(1 - math.exp(-2 * done / _TYPICAL_TRIALS), "Choosing settings")
+            errors.append(sum(map_threads(next, runs, self._threads)) / self._noise)
+            if _hopeless(errors, min(to_beat, *errors), len(self._counts) - len(errors)):
+                break
+        counts = self._counts[: len(errors)]
+        self.trials[recipe] = Trial(
+            replace(recipe, iterations=counts[int(np.argmin(errors))]), counts, errors
+        )
+        return self.trials[recipe]
+
+
+def _hopeless(errors: list[float], to_beat: float, remaining: int) -> bool:
+    """Even at the faster of its last two rates of fall, the trial would not get there."""
+    if len(errors) < 3:
+        return False
+    fall = max(errors[-3] - errors[-2], errors[-2] - errors[-1], 0)
+    return errors[-1] - remaining * fall > to_beat
+
+
+def checkpoints(limit: int) -> list[int]:
+    """Counts up to `limit`, each about 1.3 times the one before."""
+    steps = math.ceil(math.log(limit) / math.log(1.3)) + 1
+    return sorted({round(count) for count in np.geomspace(1, limit, steps)})
