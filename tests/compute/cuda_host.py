@@ -1,4 +1,4 @@
-"""A stand-in for the card: NumPy holds the arrays, SciPy transforms them, and the CPU runs each GPU thread."""
+"""A stand-in for the card: NumPy holds the arrays, SciPy transforms them, the CPU runs each GPU thread."""
 
 import math
 from contextlib import nullcontext
@@ -7,8 +7,17 @@ from functools import cache
 import numba
 import numpy as np
 import scipy.fft
+import scipy.signal
 
 from rltv_fiji.compute.cuda.card import launch_shape
+from rltv_fiji.compute.cuda.solver import CudaSolver
+from rltv_fiji.compute.geometry import Geometry
+from rltv_fiji.restore.loop import EVERYTHING, Problem
+from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.survey import survey
+
+SPACING = (0.2, 0.09, 0.08)
+ALL_TERMS = Recipe(tv=0.002, roughness=0.002, temperature=0.01, offset=20, floor=0.5, iterations=5)
 
 GUARD = 4096  # bytes on either side of each array. They read as NaN or as a huge index.
 POISON = 0x7FC07FC0
@@ -101,3 +110,19 @@ def every_thread(function):
             function((width - 1 - x, height - 1 - y, depth - 1 - z) if backwards else (x, y, z), *arguments)
 
     return run
+
+
+def problem(shape=(19, 21, 37), psf_shape=(7, 5, 7), counted=EVERYTHING, seed=0):
+    """Noisy spots, under a PSF with no symmetry."""
+    rng = np.random.default_rng(seed)
+    psf = (rng.random(psf_shape) ** 3 + 0.01).astype(np.float32)
+    psf /= psf.sum()
+    spots = 40 + 3000 * (rng.random(shape) < 0.03)
+    image = (20 + rng.poisson(scipy.signal.fftconvolve(spots, psf, "same"))).astype(np.uint16)
+    return Problem(image, psf, SPACING, survey(image).exposure, counted)
+
+
+def solver_on(card, case, recipe=ALL_TERMS):
+    solver = CudaSolver(Geometry(case.image.shape, case.psf, recipe.classic), card)
+    solver.start(case.image, case.exposure.levels(recipe), case.counted)
+    return solver

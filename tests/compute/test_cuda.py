@@ -1,6 +1,7 @@
 """The GPU solver against the CPU's: on a stand-in everywhere, and on the card where there is one."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,13 +13,10 @@ from rltv_fiji.compute.geometry import Geometry
 from rltv_fiji.compute.solver import bytes_needed, free_device_bytes, make_solver
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.loop import EVERYTHING, Problem, restore
+from rltv_fiji.restore.loop import EVERYTHING, restore
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import survey
-from tests.compute.cuda_host import GUARD, HostCard
+from tests.compute.cuda_host import ALL_TERMS, GUARD, SPACING, HostCard, problem, solver_on
 
-SPACING = (0.2, 0.09, 0.08)
-ALL_TERMS = Recipe(tv=0.002, roughness=0.002, temperature=0.01, offset=20, floor=0.5, iterations=5)
 RECIPES = {
     "rl": Recipe(iterations=8, momentum=False),
     "rltv": Recipe(tv=0.002, offset=20, floor=0.5, iterations=6),
@@ -45,22 +43,6 @@ def real_card():
         return cards.open_card()
     except RltvError as error:
         pytest.skip(str(error))
-
-
-def problem(shape=(19, 21, 37), psf_shape=(7, 5, 7), counted=EVERYTHING, seed=0):
-    """Noisy spots, under a PSF with no symmetry."""
-    rng = np.random.default_rng(seed)
-    psf = (rng.random(psf_shape) ** 3 + 0.01).astype(np.float32)
-    psf /= psf.sum()
-    spots = 40 + 3000 * (rng.random(shape) < 0.03)
-    image = (20 + rng.poisson(scipy.signal.fftconvolve(spots, psf, "same"))).astype(np.uint16)
-    return Problem(image, psf, SPACING, survey(image).exposure, counted)
-
-
-def solver_on(card, case, recipe=ALL_TERMS):
-    solver = CudaSolver(Geometry(case.image.shape, case.psf, recipe.classic), card)
-    solver.start(case.image, case.exposure.levels(recipe), case.counted)
-    return solver
 
 
 def weights(case, iteration=2):
@@ -95,7 +77,7 @@ def test_each_method_matches_the_cpu(card, method):
     ],
 )
 def test_awkward_shapes_match_the_cpu(card, shape, psf_shape, classic):
-    recipe = Recipe(**{**vars(ALL_TERMS), "classic": classic})
+    recipe = replace(ALL_TERMS, classic=classic)
     assert_same_as_cpu(problem(shape, psf_shape), recipe)
 
 
@@ -104,7 +86,7 @@ def test_random_tiles_match_the_cpu(card, seed):
     rng = np.random.default_rng(seed)
     shape, halves = rng.integers(4, 36, 3).tolist(), rng.integers(0, [14, 5, 5])
     counted = tuple(slice(rng.integers(size // 2), size - rng.integers(size // 2)) for size in shape)
-    recipe = Recipe(**{**vars(ALL_TERMS), "classic": seed % 3 == 0})
+    recipe = replace(ALL_TERMS, classic=seed % 3 == 0)
     assert_same_as_cpu(problem(tuple(shape), tuple(2 * halves + 1), counted, seed), recipe)
 
 
@@ -129,7 +111,7 @@ def test_the_blurred_estimate_matches_the_cpu_with_true_edges(card):
 
 def test_a_restarted_solver_repeats_itself_exactly(card):
     first, second = problem(seed=1), problem(counted=(slice(17, 19), slice(3, 9), slice(None)))
-    used = solver_on(card, Problem(first.image, second.psf, SPACING, first.exposure))
+    used = solver_on(card, replace(first, psf=second.psf))
     used.step(weights(first))
     used.start(second.image, second.exposure.levels(ALL_TERMS), second.counted)
     fresh = solver_on(card, second)
@@ -149,7 +131,7 @@ def test_values_that_are_not_finite_show_in_the_sums(card):
     case = problem()
     image = case.image.astype(np.float32)
     image[3, 4, 5] = np.inf
-    solver = solver_on(card, Problem(image, case.psf, SPACING, case.exposure))
+    solver = solver_on(card, replace(case, image=image))
     assert not np.isfinite(sum(solver.step(weights(case))))
 
 

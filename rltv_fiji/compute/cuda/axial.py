@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rltv_fiji.compute.cuda.voxels import Array, Thread
+from rltv_fiji.compute.cuda.voxels import Array, Thread, coordinates, natural
 from rltv_fiji.compute.geometry import Geometry
 from rltv_fiji.compute.jit import inlined
 
@@ -51,20 +51,21 @@ def convolve(
     adjoint: bool,
 ) -> None:
     """The spectra and `otf` are `[plane, frequency]`."""
-    frequency, run, _ = thread
+    frequency, run, _ = coordinates(thread)
     if frequency >= otf.shape[1] or run + 1 >= len(bounds):
         return
     taps, end, total = len(otf), bounds[run + 1], _NOTHING
     for first in range(bounds[run], end, _TILE):
         origin = first - lead
-        first_tap = max(0, 1 - _TILE - origin)
+        t, last_tap = max(0, 1 - _TILE - origin), min(taps, len(sources) - origin)
         sums = window = (_NOTHING, _NOTHING, _NOTHING, _NOTHING, _NOTHING, _NOTHING, _NOTHING, _NOTHING)
         for n in range(_TILE - 1):
-            window = _slide(window, _read(inputs, sources, origin + first_tap + n, frequency))
-        for t in range(first_tap, min(taps, len(sources) - origin)):
+            window = _slide(window, _read(inputs, sources, origin + t + n, frequency))
+        while t < last_tap:
             window = _slide(window, _read(inputs, sources, origin + t + _TILE - 1, frequency))
-            tap = otf[t if adjoint else taps - 1 - t, frequency]
+            tap = otf[natural(t if adjoint else taps - 1 - t), frequency]
             sums = _add_products(sums, tap.conjugate() if adjoint else tap, window)
+            t += 1
         for n in range(first, min(first + _TILE, end)):
             total, sums = total + sums[0], _slide(sums, _NOTHING)
             if n + 1 == end or targets[n + 1] != targets[n]:
@@ -73,7 +74,8 @@ def convolve(
 
 @inlined
 def _read(inputs: Array, sources: Array, n: int, frequency: int) -> Any:
-    return inputs[sources[n], frequency] if 0 <= n < len(sources) else _NOTHING
+    n = natural(n)  # a negative one becomes huge
+    return inputs[natural(sources[n]), frequency] if n < natural(len(sources)) else _NOTHING
 
 
 @inlined

@@ -49,8 +49,8 @@ def launch_shape(threads: Thread) -> tuple[Thread, Thread]:
 def open_card() -> Card:
     if not (find_spec("cupy") and find_spec("numba_cuda")):
         raise RltvError(
-            'The device "cuda" needs an NVIDIA card and its libraries, on Linux or Windows: install them with '
-            'pip install "rltv-fiji[cuda]", or use the device "cpu".'
+            'The device "cuda" needs an NVIDIA card and its libraries, on Linux or Windows: install them '
+            'with pip install "rltv-fiji[cuda]", or use the device "cpu".'
         )
     try:
         from rltv_fiji.compute.cuda.cupy_card import CupyCard

@@ -25,6 +25,8 @@ class CupyCard:
         self._lock = Lock()
         with self.reserved():
             self.free_bytes()  # fails now if there is no card
+        if not cuda.is_available():
+            raise RuntimeError("Numba finds no CUDA compiler or driver")
 
     @contextmanager
     def reserved(self) -> Iterator[None]:

@@ -6,30 +6,31 @@ from numba import cuda
 
 from rltv_fiji.compute.cuda import axial, voxels
 
-# On the card, fast mathematics flushes denormals and gives up two bits in a division or a root. NaN stays NaN.
+# On the card, fastmath flushes denormals to zero and approximates divisions and roots.
 _kernel = cuda.jit(cache=True, fastmath=True)
+_grid: Any = cuda.grid  # its annotations are those of the compiler, not of a call
 
 
 @_kernel
 def compare(arguments: Any) -> None:
-    voxels.compare(cuda.grid(3), *arguments)
+    voxels.compare(_grid(3), *arguments)
 
 
 @_kernel
 def update(arguments: Any) -> None:
-    voxels.update(cuda.grid(3), *arguments)
+    voxels.update(_grid(3), *arguments)
 
 
 @_kernel
 def mirror(arguments: Any) -> None:
-    voxels.mirror(cuda.grid(3), *arguments)
+    voxels.mirror(_grid(3), *arguments)
 
 
 @_kernel
 def fold(arguments: Any) -> None:
-    voxels.fold(cuda.grid(3), *arguments)
+    voxels.fold(_grid(3), *arguments)
 
 
 @_kernel
 def convolve(arguments: Any) -> None:
-    axial.convolve(cuda.grid(3), *arguments)
+    axial.convolve(_grid(3), *arguments)

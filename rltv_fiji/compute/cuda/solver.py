@@ -1,4 +1,4 @@
-"""One iteration on the GPU: four batches of 2D transforms, two sums along z and two passes over the voxels."""
+"""One iteration on the GPU: four batches of 2D transforms, two sums along z, two passes over the voxels."""
 
 import math
 from collections.abc import Callable
@@ -102,7 +102,7 @@ class CudaSolver:
 
 
 class _Convolution:
-    """Blurs and back-projects `planes` in place. The estimate fills them all, and the field the first ones."""
+    """Blurs and back-projects `planes` in place. The estimate fills them all, the field the first ones."""
 
     def __init__(self, geometry: Geometry, card: Card) -> None:
         otf = _transform_psf(geometry, card)
@@ -135,7 +135,7 @@ def card_bytes(geometry: Geometry) -> int:
     """A solver's peak memory on the card, with its copy of the image."""
     depth, taps, (rows, columns) = geometry.shape[0], len(geometry.psf), geometry.lengths
     plane, spectrum = 4 * rows * columns, 8 * rows * (columns // 2 + 1)
-    # A cuFFT plan takes up to 8 complex numbers a pixel where a length has a large prime factor, else about 1.
+    # A cuFFT plan takes about 1 complex number a pixel, but up to 8 if a length has a prime factor above 7.
     plan = 2 * plane * (1 if 210**24 % (rows * columns) == 0 else 8)
     transforms = 2 * plan * sum({depth, geometry.field[0]})
     roots = 8 * math.prod(size + 2 * BORDER for size in geometry.shape)

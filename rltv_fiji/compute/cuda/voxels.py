@@ -42,14 +42,15 @@ def compare(
 
     The field's planes come first in `planes`; the boxes are in the estimate's coordinates.
     """
-    x, y, slab = thread
+    x, y, slab = coordinates(thread)
     if x >= planes.shape[2] or y >= planes.shape[1]:
         return
     divergence = ZERO
-    for z in _planes_of(slab, len(image)):
+    for n in range(_planes_in(slab, len(image))):
+        z = _plane(slab, n)
         value = misfit = ZERO
         if _holds(field, z + field.front, y, x):
-            value = voxel.light(image[z, y - field.top, x - field.left], levels)
+            value = voxel.light(image[z, natural(y - field.top), natural(x - field.left)], levels)
             if not seed:
                 value, misfit = voxel.compare(value, planes[z, y, x], levels.background)
         planes[z, y, x] = value
@@ -78,17 +79,19 @@ def update(
 
     With `seed`, the back-projection is that of the image, and becomes the first estimate.
     """
-    x, y, slab = thread
+    x, y, slab = coordinates(thread)
     depth, height, width = estimate.shape
     if x >= planes.shape[2] or y >= planes.shape[1]:
         return
     if x >= width or y >= height:
-        for z in _planes_of(slab, depth):
+        for n in range(_planes_in(slab, depth)):
+            z = _plane(slab, n)
             planes[z, y, x] = ZERO
         return
     change = total = ZERO
-    row, column = row_of[y], column_of[x]
-    for z in _planes_of(slab, depth):
+    row, column = natural(row_of[y]), natural(column_of[x])
+    for n in range(_planes_in(slab, depth)):
+        z = _plane(slab, n)
         projected, seen, old = planes[z, y, x], coverage[z, row, column], estimate[z, y, x]
         if seed:
             new = old = ahead = voxel.first_estimate(projected, seen, background)
@@ -108,24 +111,29 @@ def update(
 @inlined
 def mirror(thread: Thread, roots: Array, plane_of: Array, row_of: Array, column_of: Array) -> None:
     """Fill the border of `roots`. The tables give each index the inner one that it mirrors."""
-    x, y, slab = thread
+    x, y, slab = coordinates(thread)
     if x >= roots.shape[2] or y >= roots.shape[1]:
         return
-    row, column = row_of[y], column_of[x]
-    for z in _planes_of(slab, len(roots)):
-        if plane_of[z] != z or row != y or column != x:
-            roots[z, y, x] = roots[plane_of[z], row, column]
+    row, column = natural(row_of[y]), natural(column_of[x])
+    if row != y or column != x:
+        for n in range(_planes_in(slab, len(roots))):
+            z = _plane(slab, n)
+            roots[z, y, x] = roots[natural(plane_of[z]), row, column]
+    elif slab == 0:
+        for n in range(BORDER):
+            for z in (n, natural(len(roots) - 1 - n)):
+                roots[z, y, x] = roots[natural(plane_of[z]), y, x]
 
 
 @inlined
 def fold(thread: Thread, many: Array, few: Array) -> None:
     """Shorten each row of partial sums."""
-    column, row, _ = thread
+    column, row, _ = coordinates(thread)
     if column >= few.shape[1] or row >= len(few):
         return
     total = ZERO
     for index in range(column, many.shape[1], few.shape[1]):
-        total += many[row, index]
+        total += many[row, natural(index)]
     few[row, column] = total
 
 
@@ -147,8 +155,24 @@ def _advance(roots: Array, z: int, y: int, x: int, excess: Real, weights: Weight
 
 
 @inlined
-def _planes_of(slab: int, depth: int) -> range:
-    return range(slab * SLAB, min((slab + 1) * SLAB, depth))
+def natural(index: int) -> int:
+    """The same index, now known not to be negative. Allowing for one that is doubles a kernel's registers."""
+    return index & 0x7FFFFFFF
+
+
+@inlined
+def coordinates(thread: Thread) -> Thread:
+    return natural(thread[0]), natural(thread[1]), natural(thread[2])
+
+
+@inlined
+def _planes_in(slab: int, depth: int) -> int:
+    return min(SLAB, depth - slab * SLAB)
+
+
+@inlined
+def _plane(slab: int, n: int) -> int:
+    return natural(slab * SLAB + n)
 
 
 @inlined
