@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,7 @@ Vector = NDArray[np.float64]
 Box = tuple[slice, ...]
 
 _MARGIN = 4  # repeated edge samples, so that a spline does not dip towards the border
+_ROWS = 16
 
 
 def spline_matrix(size: int, positions: ArrayLike, width: float = 0.0) -> NDArray[np.float64]:
@@ -23,7 +25,7 @@ def spline_matrix(size: int, positions: ArrayLike, width: float = 0.0) -> NDArra
     count = min(math.ceil(4 * width) + 1, 64)
     offsets = ((np.arange(count) + 0.5) / count - 0.5) * width
     basis = sum(_b_spline(positions[:, None] + offset - knots) for offset in offsets) / count
-    weights = basis @ _coefficients(size)
+    weights = _banded(np.asarray(basis), _coefficients(size))
     inside = np.abs(positions - (size - 1) / 2) <= size / 2 + 1e-6
     # Vanishing weights would make denormal numbers, on which a processor is ten times slower.
     return weights * (inside[:, None] & (np.abs(weights) > 1e-9))
@@ -45,8 +47,24 @@ def _b_spline(distance: NDArray[np.floating]) -> NDArray[np.float64]:
 def along_axes(stack: Stack, matrices: Sequence[NDArray[np.floating]]) -> Stack:
     """Multiply each axis by its matrix."""
     dtype = np.result_type(stack.dtype, np.float32)
-    z, y, x = (matrix.astype(dtype) for matrix in matrices)
-    return y @ np.tensordot(z, stack, 1) @ x.T
+    out = stack.astype(dtype, copy=False)
+    for axis, matrix in enumerate(matrices):
+        out = np.moveaxis(_banded(matrix.astype(dtype), np.moveaxis(out, axis, 1)), 1, axis)
+    return np.ascontiguousarray(out)
+
+
+def _banded(matrix: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
+    """`matrix @ values`, a few rows at a time and only over their band.
+
+    Such small products also stay on one BLAS thread; its pool is ten times slower when the cores are busy.
+    """
+    out = np.zeros((*values.shape[:-2], len(matrix), values.shape[-1]), values.dtype)
+    for start in range(0, len(matrix), _ROWS):
+        rows = slice(start, start + _ROWS)
+        if (used := np.flatnonzero(matrix[rows].any(axis=0))).size:
+            band = slice(used[0], used[-1] + 1)
+            out[..., rows, :] = matrix[rows, band] @ values[..., band, :]
+    return out
 
 
 def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Box:

@@ -233,8 +233,10 @@ def test_a_real_widefield_nucleus_loses_its_haze_with_its_optics_alone(data):
     raw = tifffile.imread(data / "stacks" / "nucleus_widefield_dapi.tif")
     optics = {"microscope": "widefield", "na": 1.45, "immersion_index": 1.512, "emission_nm": 461}
     restored = rltv_fiji.deconvolve(raw, voxel_size_um=(0.3, 0.13, 0.13), **optics, **TUNED).image
-    before, after = (stack[15:25].sum(dtype=float) / stack.sum(dtype=float) for stack in (raw, restored))
-    assert after > 1.5 * before
+    # The nucleus ends well inside the stack, so the first and last planes hold only haze and background.
+    columns = (np.percentile(stack, 99, axis=(1, 2)) for stack in (raw, restored))
+    before, after = (column[[0, 1, -2, -1]].mean() / column.max() for column in columns)
+    assert after < 0.5 * before
 
 
 @pytest.mark.parametrize("name", ["brain_1ch_16bit", "tissue_2ch_8bit", "neuron_3ch_8bit"])
