@@ -83,7 +83,8 @@ def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outco
         stack, part = image.stack(frame, channel), _about(monitor, image, frame, channel)
         if image.channels[channel].transmitted:
             return stack.astype(np.float32)
-        detector = _with_given(estimate_detector(stack), *given[channel], stack)
+        gain, offset = given[channel]
+        detector = _with_given(estimate_detector(stack), gain, offset, stack)
         if frame == 0:
             _report(detector, part)
         return denoise_stack(stack, detector, settings.threads, part)

@@ -22,7 +22,7 @@ def busiest_place(stack: Stack) -> tuple[int, int]:
 
 
 def _middle_of_best(contrast: Stack) -> int:
-    """The middle of the run of nearly equal values around the highest, to cut an object through its centre."""
+    """The middle of the run of nearly equal values around the highest, to cut through an object."""
     best, weak = int(contrast.argmax()), np.flatnonzero(contrast < 0.85 * contrast.max())
     return (int(weak[weak < best].max(initial=-1)) + int(weak[weak > best].min(initial=len(contrast)))) // 2
 
@@ -78,7 +78,7 @@ def draw_sections(
 
 def _range(sections: list[Stack]) -> tuple[float, float]:
     finite = [values for section in sections if (values := section[np.isfinite(section)].astype("f8")).size]
-    ends = np.array([np.percentile(values, (0.1, 99.8)) for values in finite] or [(0, 1)])
+    ends = np.array([np.percentile(values, (0.1, 99.8)) for values in finite] or [np.arange(2)])
     low, high = float(ends.min()), float(ends.max())
     if high <= low:  # a few points on a flat background
         high = max((float(values.max()) for values in finite), default=low)

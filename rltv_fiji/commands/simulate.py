@@ -22,7 +22,7 @@ _MOST_VOXELS = 2**28
 def simulate(
     settings: SimulateSettings, monitor: Monitor, truth: Volume | None = None, psf: list[Volume] | None = None
 ) -> Outcome:
-    """The truth comes back in the simulated image's grey levels, so that errors can be measured against it."""
+    """The truth comes back in the simulated image's grey levels, to measure errors against."""
     if math.prod(truth.shape if truth else settings.size) > _MOST_VOXELS:
         raise InputError(f"A simulation is held in memory and takes at most {_MOST_VOXELS:,} voxels.")
     truth = truth or _phantom(settings, psf or [])

@@ -83,7 +83,7 @@ def _check_room(needed: int, settings: SweepSettings) -> None:
 
 
 def _measures(row: Row, first_error: float) -> Row:
-    kept = {name: row[name] for name in ("iteration", "tau", "mse", "i_divergence") if name in row}
+    kept: Row = {name: row[name] for name in ("iteration", "tau", "mse", "i_divergence") if name in row}
     return kept | {"q2": float(quality(row["mse"], first_error))} if "mse" in row else kept
 
 

@@ -43,7 +43,7 @@ def choose_temperature(
     device: str = "cpu",
     threads: int | None = None,
 ) -> float:
-    """The T at which `recipe` leaves χ² equal to the voxel count. `problem` holds the image before denoising."""
+    """The T at which `recipe` leaves χ² equal to the voxel count. `problem` is not yet denoised."""
     if not detector.measured:
         monitor.warn(f"The χ² rule cannot choose a temperature, since {detector.reason}; T is {_FIRST:g}.")
         return _FIRST
@@ -69,7 +69,7 @@ def choose_temperature(
     else:
         monitor.warn(
             f"No temperature leaves a residual as large as the noise (χ² per voxel is "
-            f"{choice.tried[choice.temperature]:.3g} at T {choice.temperature:g}, which is used); check the PSF."
+            f"{choice.tried[choice.temperature]:.3g} at T {choice.temperature:g}, now used); check the PSF."
         )
     return choice.temperature
 
@@ -77,7 +77,7 @@ def choose_temperature(
 def search_temperature(
     recorded: Stack, predict: Callable[[float], Stack], detector: Detector
 ) -> TemperatureChoice:
-    """`predict(T)` is the PSF convolved with the estimate at T. `recorded` is the image before any denoising."""
+    """`predict(T)` is the PSF convolved with the estimate at T. `recorded` is the image as recorded."""
     tried: dict[float, float] = {}
 
     def too_smooth(temperature: float) -> bool:
@@ -88,7 +88,7 @@ def search_temperature(
     cooling = too_smooth(current)
     while (tried[current] > 1) == cooling:
         if current in (COLDEST, HOTTEST):
-            # With a wrong PSF no T fits within the noise; then take the warmest that fits nearly as the best does.
+            # With a wrong PSF no T fits within the noise; take the warmest that fits about as well as any.
             limit = max(1.0, 1.01 * min(tried.values()))
             warmest = max(temperature for temperature, value in tried.items() if value <= limit)
             return TemperatureChoice(warmest, dict(sorted(tried.items())), reached=False)

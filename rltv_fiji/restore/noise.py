@@ -15,7 +15,7 @@ _LEAST_RISE = 0.05  # of the variance over the image's range; bounds the offset 
 _MODEL_ERROR = 0.02  # no level's variance counts as known better than this
 _STRUCTURE_ALLOWED = 0.3  # in the coarse band, as a share of the noise; the fine band gets far less
 # Scanners correlate neighbours along the line only; smoothing and resampling do so along two axes or in z.
-_MOST_CORRELATION = {"along lines": 0.6, "across lines": 0.2, "between planes": 0.35}
+_MOST_CORRELATION = {"along lines": 0.6, "across lines": 0.15, "between planes": 0.35}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _fit(cells: Cells, zero: float) -> Detector:
     calm &= coarse.energy <= np.quantile(coarse.energy[calm], 0.98)
     if np.mean(fine.energy[calm]) < _TINY:
         return Detector(1e-6, 0.0, False, "the image has no noise", measured=False)
-    groups = _group_by_level(fine, np.mean(fine.energy[calm]))
+    groups = _group_by_level(fine, fine.energy[calm].mean())
     quiet, trusted = groups <= np.median(groups), fine.energy <= _first_limit(fine, groups)
     structure, leak = cells.broad.energy - fine.energy, 0.0
     for _ in range(10):
@@ -104,7 +104,7 @@ def _explained(band: Band, variance: Floats, grain: float, deviations: float) ->
 
 
 def _leak(cells: Cells, structure: Floats, variance: Floats) -> float:
-    """The share of the broad band's structure that reaches the fine band: 0 unless the image is undersampled."""
+    """The share of the broad band's structure that reaches the fine band: 0 unless undersampled."""
     telling = (structure > 3 * variance) & (cells.coarse.energy > 3 * variance)
     telling &= cells.coarse.energy < 0.4 * cells.broad.energy  # a hot pixel fills all bands alike
     if telling.sum() < _FEWEST_CELLS:
@@ -145,10 +145,10 @@ def _counting_gain(level: float, noise: float, zero: float) -> float:
 def _settle_by_skew(line: Detector, cells: Cells, calm: Mask, zero: float) -> Detector:
     """Ask the background where the slope is uncertain, or inflated by points as small as a pixel.
 
-    Photon noise has a third moment of gain times variance, up to 1.5 times that from a PMT; read noise has none.
+    Photon noise has a third moment of gain times variance, a little more from a PMT; read noise has none.
     """
     fine, broad = cells.fine, cells.broad
-    grain = min(line.gain, _counting_gain(np.mean(fine.level[calm]), np.mean(fine.energy[calm]), zero))
+    grain = min(line.gain, _counting_gain(fine.level[calm].mean(), fine.energy[calm].mean(), zero))
     typical = np.full(len(calm), np.quantile(broad.energy[calm], 0.4) + _TINY)
     calm = calm & _explained(broad, typical, grain, 3)
     level, noise = float(np.mean(fine.level[calm])), float(np.mean(fine.energy[calm])) + _TINY

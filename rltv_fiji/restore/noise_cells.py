@@ -90,7 +90,7 @@ class Cells:
 
 
 def sample_cells(stack: Stack) -> Floats:
-    """A bounded number of cells from all over the stack, none of them flat, saturated, masked or not finite."""
+    """A bounded number of cells from all over the stack, none flat, saturated, masked or not finite."""
     shape = tuple(min(pair) for pair in zip(_CELL, stack.shape, strict=True))
     voxels = math.prod(shape)
     wanted = min(_MEASURED_VOXELS // voxels, _MEASURED_CELLS)

@@ -11,7 +11,7 @@ class NoiseSettings(ReadOptions):
 
     dark_level: Levels = option(
         None, "Dark level",
-        "The grey level of a recording with no light, if known; it lets the read noise be told from the offset.",
+        "The grey level of a recording with no light, if known; with it, the read noise is reported.",
     )  # fmt: skip
 
 
