@@ -46,7 +46,7 @@ def make_solver(geometry: Geometry, device: str = "cpu", threads: int | None = N
 
 
 def free_device_bytes(device: str) -> int | None:
-    """What solvers may take of the card's memory, or None for the CPU. A device that cannot be used is refused."""
+    """What solvers may take of the card's memory, or None for the CPU. An unusable card is refused."""
     if device != "cuda":
         return None
     from rltv_fiji.compute.cuda.card import usable_bytes
