@@ -9,7 +9,7 @@ from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.evidence import unexplained_detail, white_noise_like
 from rltv_fiji.restore.loop import Problem
 from rltv_fiji.restore.noise import Detector, estimate_detector
-from rltv_fiji.restore.recipe import Recipe, stable_roughness
+from rltv_fiji.restore.recipe import Exposure, Recipe, stable_roughness
 from rltv_fiji.restore.regions import informative_regions, sample_of
 from rltv_fiji.restore.risk import RegionRisk
 from rltv_fiji.restore.search import Search, Trial, checkpoints
@@ -120,7 +120,7 @@ def _tune(
         [RegionRisk(p, noise, base, prepare) for p in problems], base, counts, device, threads, monitor
     )
     guesses = {name: guess for name, guess in _guesses(problems[0], base, noise).items() if name in free}
-    best = search.run(guesses, (0.5, 0.0) if "floor" in free else ())
+    best = search.run(guesses, _lower_floors(problems[0].exposure, base) if "floor" in free else ())
     recipe = replace(recipe, **{field: getattr(best, field) for field in free})
     monitor.note(
         f"Chose {_spell(recipe, free)}: the least estimated error of {len(search.trials)} trial(s) on "
@@ -131,8 +131,14 @@ def _tune(
 
 def _iteration_limit(psf: Stack, recipe: Recipe) -> int:
     """Past this, more iterations gain little for their time. A PSF that spreads its light needs more."""
-    limit = int(np.clip(2.6 / np.linalg.norm(psf), 40, 120))
+    limit = int(np.clip(2.6 / np.linalg.norm(psf), 40, 100))
     return 5 * limit if recipe.classic else limit
+
+
+def _lower_floors(exposure: Exposure, recipe: Recipe) -> tuple[float, ...]:
+    """In a field full of haze the darkest level is no background. A faint one is not worth the trials."""
+    floor = exposure.background(recipe) - exposure.background(replace(recipe, floor=0))
+    return (0.5, 0.0) if floor > 0.02 * (exposure.highest - exposure.darkest) else ()
 
 
 def _guesses(problem: Problem, recipe: Recipe, noise: Detector) -> dict[str, float]:

@@ -126,11 +126,11 @@ class Search:
 
 
 def _hopeless(errors: list[float], to_beat: float, remaining: int) -> bool:
-    """Even at the faster of its last two rates of fall, the trial would not get there."""
-    if len(errors) < 3:
+    """The trial is slowing down, and even at its earlier rate of fall it would not get there."""
+    if len(errors) < 4:
         return False
-    fall = max(errors[-3] - errors[-2], errors[-2] - errors[-1], 0)
-    return errors[-1] - remaining * fall > to_beat
+    oldest, earlier, latest = -np.diff(errors[-4:])
+    return latest <= earlier <= oldest and errors[-1] - remaining * max(earlier, 0) > to_beat
 
 
 def checkpoints(limit: int) -> list[int]:

@@ -57,7 +57,7 @@ def survey(stack: Pixels) -> Survey:
     darkest = float(np.quantile(means, _DARKEST_QUANTILE))
     # A spot that is darker than noise explains is darker still in the object: there is no even background.
     noise = math.sqrt(np.median(scatter[means <= np.quantile(means, 0.05)]))
-    hollow = max(darkest - troughs.min() - 5.5 * noise, 0)
+    hollow = max(darkest - float(troughs.min()) - 5.5 * noise, 0)
     exposure = Exposure(
         darkest, darkest - 3 * hollow, float(np.average(means, weights=areas)), lowest, highest
     )

@@ -60,7 +60,7 @@ class MethodOptions(Settings):
     max_iterations: Count | None = option(
         None,
         "Most iterations",
-        "The limit for a run with no fixed count. By default 500 under a τ rule, else 40 to 120 by the PSF.",
+        "The limit for a run with no fixed count. By default 500 under a τ rule, else 40 to 100 by the PSF.",
         advanced=True,
     )
     roughness: Weights = option(
