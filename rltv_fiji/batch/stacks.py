@@ -1,5 +1,6 @@
 """One channel at one time point of a volume, read only as far as it is asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ class LazyStack:
     pixels: Pixels
     frame: int
     channel: int
+    before_reading: Callable[[], object] | None = None  # lets a long pass be cancelled
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -23,4 +25,6 @@ class LazyStack:
         return self.pixels.dtype
 
     def __getitem__(self, key: Any) -> Stack:
+        if self.before_reading:
+            self.before_reading()
         return np.asarray(self.pixels[self.frame, self.channel, *np.index_exp[key]])

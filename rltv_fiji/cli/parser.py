@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,6 +15,14 @@ from rltv_fiji.errors import InputError
 if TYPE_CHECKING:
     from rltv_fiji.settings.base import Option
 
+# The terminal's deconvolve goes from file to file, which in the table is the command batch.
+TERMINAL = {name: command for name, command in COMMANDS.items() if name != "batch"} | {
+    "deconvolve": replace(
+        COMMANDS["batch"],
+        name="deconvolve",
+        summary="Restore images, or folders of them, with a measured or a modelled PSF.",
+    )
+}
 _FIJI = ("--fiji", {"type": Path, "metavar": "DIR", "help": "The folder of Fiji or ImageJ."})
 _OVERWRITE = ("--overwrite", {"action": "store_true", "help": "Replace output files that exist."})
 # What only a terminal can do: name -> summary, function, arguments.
@@ -58,13 +67,13 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str]) -> tuple[Callable[..., int | None], dict[str, Any]]:
     """The function to call, and its keywords."""
-    name = next((n for n in (*COMMANDS, *TOOLS) if n.split() == list(argv[: len(n.split())])), None)
+    name = next((n for n in (*TERMINAL, *TOOLS) if n.split() == list(argv[: len(n.split())])), None)
     if name is None:
         _overview(argv)
     rest = argv[len(name.split()) :]
-    if name in COMMANDS:
-        arguments = vars(command_parser(COMMANDS[name]).parse_intermixed_args(rest))
-        return partial(resolve_name("rltv_fiji.cli.run:run"), COMMANDS[name]), arguments
+    if name in TERMINAL:
+        arguments = vars(command_parser(TERMINAL[name]).parse_intermixed_args(rest))
+        return partial(resolve_name("rltv_fiji.cli.run:run"), TERMINAL[name]), arguments
     summary, function, declared = TOOLS[name]
     parser = _Parser(prog=f"rltv-fiji {name}", description=summary, allow_abbrev=False)
     for flags, details in declared:
@@ -77,28 +86,35 @@ def command_parser(command: Command) -> argparse.ArgumentParser:
     """Values stay text for the settings to validate, and an option that is not given is left out."""
     from rltv_fiji.settings.files import WriteOptions
 
+    options = {option.field: option for option in command.settings.options() + WriteOptions.options()}
+    sources, output = options.pop("sources", None), options.pop("output", None)
+    first = [
+        f"{w.name.upper()}{'...' * w.many}" if w.required else f"[{w.name.upper()}]"
+        for w in command.settings.inputs[:1]
+    ]
     parser = _Parser(
         prog=f"rltv-fiji {command.name}",
-        usage="%(prog)s [INPUT] [options]",
+        usage=" ".join(["%(prog)s", *(["IMAGE..."] if sources else first), "[options]"]),
         description=command.summary,
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
     )
+    if sources:
+        parser.add_argument("sources", nargs="*", default=None, metavar="IMAGE", help=_help(sources.help))
     for index, wanted in enumerate(command.settings.inputs):
         details: dict[str, Any] = {"metavar": wanted.name.upper(), "help": _help(wanted.help)}
         if index:
             parser.add_argument(f"--{wanted.name}", action="append" if wanted.many else "store", **details)
         else:
             parser.add_argument(wanted.name, nargs="*" if wanted.many else "?", default=None, **details)
-    parser.add_argument(
-        "-o", "--output", metavar="OUT", help="The result's file; tables and plots go beside it."
-    )
+    where = output.help if output else "The result's file; tables and plots go beside it."
+    parser.add_argument("-o", "--output", metavar="OUT", help=where)
     parser.add_argument(
         "--settings", metavar="FILE", help="A settings file. Options given here replace its values."
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="Show only warnings and errors.")
     advanced = parser.add_argument_group("advanced options")
-    for option in command.settings.options() + WriteOptions.options():
+    for option in options.values():
         (advanced if option.advanced else parser).add_argument(
             flag(option), dest=option.field, **_details(option)
         )
@@ -128,15 +144,20 @@ def _help(text: str) -> str:
 
 
 def _overview(argv: Sequence[str]) -> NoReturn:
-    summaries = {name: c.summary for name, c in COMMANDS.items()} | {name: t[0] for name, t in TOOLS.items()}
+    """Of all commands, or of the group that `argv` begins with, such as psf."""
+    summaries = {name: c.summary for name, c in TERMINAL.items()} | {name: t[0] for name, t in TOOLS.items()}
+    group = f"{argv[0]} " if argv and any(name.startswith(f"{argv[0]} ") for name in summaries) else ""
+    listed = {name.removeprefix(group): text for name, text in summaries.items() if name.startswith(group)}
     parser = _Parser(
-        prog="rltv-fiji",
+        prog=f"rltv-fiji {group}".strip(),
         usage="%(prog)s COMMAND [options]",
-        description="Deconvolution for 3D fluorescence microscopy.\n\ncommands:\n"
-        + "\n".join(f"  {name:13}{summary}" for name, summary in summaries.items()),
-        epilog="'rltv-fiji COMMAND --help' lists a command's options.",
+        description="Deconvolution for 3D fluorescence microscopy.\n\n" * (not group)
+        + "\n".join(["commands:", *(f"  {name:13}{summary}" for name, summary in listed.items())]),
+        epilog="'%(prog)s COMMAND --help' lists a command's options.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
-    words = parser.parse_known_args(argv or ["--help"])[1]
-    parser.error(f"there is no command '{' '.join(words[: 2 if words[:1] == ['psf'] else 1])}'")
+    parser.add_argument("--version", action="version", version=f"rltv-fiji {__version__}")
+    words = parser.parse_known_args(argv[bool(group) :] or ["--help"])[1]
+    if words == [] or words[0].startswith("-"):
+        parser.error("the command must come first")
+    parser.error(f"there is no command '{group}{words[0]}'")

@@ -5,41 +5,74 @@ from typing import Any
 
 from rltv_fiji.cli.terminal import print_table, terminal_monitor
 from rltv_fiji.commands.run import run_command
-from rltv_fiji.commands.save import save_outcome
+from rltv_fiji.commands.save import check_destination, save_outcome
 from rltv_fiji.commands.table import Command
+from rltv_fiji.errors import InputError
 from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.settings_file import load_settings_file
+from rltv_fiji.outcome import Table
 from rltv_fiji.settings.files import WriteOptions
 
+IMAGE_OF = {
+    "denoise": "denoised",
+    "psf model": "psf",
+    "psf beads": "psf",
+    "simulate": "simulated",
+    "sweep": "sweep",
+}
+"""The commands whose result is an image, and its key. Their output is checked before the work."""
 _LONGEST_PRINTED_TABLE = 60
+_PRINTED_OF_SUMMARY = ("file", "scene", "status", "output", "iterations", "seconds")
 
 
-def run(
-    command: Command,
-    output: str | None = None,
-    settings: str | None = None,
-    quiet: bool = False,
-    **given: Any,
-) -> None:
-    images = {wanted.name: given.pop(wanted.name, None) for wanted in command.settings.inputs}
+def run(command: Command, settings: str | None = None, quiet: bool = False, **given: Any) -> int:
     # A list of one is a single value.
     given = {
         name: value[0] if isinstance(value, list) and len(value) == 1 else value
         for name, value in given.items()
+        if value not in (None, [])
     }
     values = (load_settings_file(settings) if settings else {}) | given
+    if "sources" in command.settings.model_fields:
+        return _run_on_files(command, values, quiet)
+    _run_and_save(command, values, quiet)
+    return 0
+
+
+def _run_on_files(command: Command, values: dict[str, Any], quiet: bool) -> int:
+    if "sources" not in values:
+        raise InputError(
+            f"Name the images: files, folders or patterns; see 'rltv-fiji {command.name} --help'."
+        )
+    settings = command.settings.build(values)
+    with terminal_monitor(quiet) as monitor:
+        batch: Any = run_command(command, {}, settings, monitor)
+    if batch.summary_file and not quiet:
+        rows = [row | {"file": Path(row["file"]).name} for row in batch.summary]
+        print_table(Table({name: row[name] for name in _PRINTED_OF_SUMMARY if name in row} for row in rows))
+    return int(batch.failures > 0)
+
+
+def _run_and_save(command: Command, values: dict[str, Any], quiet: bool) -> None:
+    images = {wanted.name: values.pop(wanted.name, None) for wanted in command.settings.inputs}
+    output = Path(values.pop("output")) if "output" in values else None
     writing = WriteOptions.build(
         {name: values.pop(name) for name in WriteOptions.model_fields if name in values}
     )
     inputs = [
-        Path(p) for paths in images.values() if paths for p in ([paths] if isinstance(paths, str) else paths)
+        Path(p) for paths in images.values() if paths for p in (paths if isinstance(paths, list) else [paths])
     ]
+    settings = command.settings.build(values)
+    key = IMAGE_OF.get(command.name, command.name.split()[-1])
+    path = output or (
+        inputs[0].with_name(f"{image_stem(inputs[0])}_{key}.tif") if inputs else Path(f"{key}.tif")
+    )
+    if output or command.name in IMAGE_OF:
+        check_destination(path, command.name in IMAGE_OF, writing, inputs)
     with terminal_monitor(quiet) as monitor:
-        outcome = run_command(command, images, command.settings.build(values), monitor)
+        outcome = run_command(command, images, settings, monitor)
         if output or outcome.images or outcome.pictures:
-            key = next(iter(outcome.images), command.name.split()[-1])
-            default = inputs[0].with_name(f"{image_stem(inputs[0])}_{key}.tif") if inputs else f"{key}.tif"
-            written = save_outcome(outcome, Path(output or default), writing, inputs)
+            written = save_outcome(outcome, path, writing, inputs)
             monitor.note(f"Wrote {', '.join(map(str, written))}.")
     for table in outcome.tables.values():
         if not outcome.images or (len(table) <= _LONGEST_PRINTED_TABLE and not quiet):

@@ -1,5 +1,6 @@
 """Log lines, the progress bar and tables on a terminal."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,10 @@ from rltv_fiji.outcome import Table
 def terminal_monitor(quiet: bool = False) -> Iterator[Monitor]:
     def say(message: Message) -> None:
         if message.warning or not quiet:
-            print(message, file=sys.stderr, flush=True)
+            try:
+                print(message, file=sys.stderr, flush=True)
+            except BrokenPipeError:  # nobody reads the log any more, but the result is still wanted
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
     if quiet or not sys.stderr.isatty():
         yield Monitor(on_message=say)

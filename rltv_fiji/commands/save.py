@@ -1,34 +1,105 @@
 """Save an outcome: its result under the given name, and each other part beside it as NAME_key."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from rltv_fiji.io.atomic import staged
+from rltv_fiji.errors import InputError
+from rltv_fiji.io.atomic import staged, write_errors
 from rltv_fiji.io.formats import image_stem, image_suffix
 from rltv_fiji.io.plots import draw_plot, save_figure
 from rltv_fiji.io.tables import write_table
-from rltv_fiji.io.write import write_volume
-from rltv_fiji.outcome import Outcome
+from rltv_fiji.io.write import check_output_format, write_volume
+from rltv_fiji.outcome import Outcome, Picture
 from rltv_fiji.settings.files import WriteOptions
+
+Writer = Callable[[Path], object]
+_OTHER_SUFFIXES = (".csv", ".png")
+
+
+@dataclass(repr=False)
+class Documented(Outcome, ABC):
+    """An outcome that comes with a settings file and a report."""
+
+    @abstractmethod
+    def report(self) -> str:
+        """One self-contained HTML page."""
+
+    @abstractmethod
+    def documents(self) -> dict[str, Writer]:
+        """By the ending of their names."""
+
+    @abstractmethod
+    def recorded(self) -> dict[str, Any]:
+        """The settings that its images carry."""
+
+    def write_page(self, path: Path) -> None:
+        page = self.report()
+        with write_errors(path):
+            path.write_text(page, encoding="utf-8", errors="replace")
 
 
 def save_outcome(
     outcome: Outcome, path: Path, options: WriteOptions, inputs: Iterable[Path] = ()
 ) -> list[Path]:
-    """All files appear together or none does. With no image, `path` only gives the others their names."""
-    stem = image_stem(path) if image_suffix(path) else path.stem
-    settings = outcome.settings.changed() if outcome.settings else None
-    writers: dict[Path, Callable[[Path], object]] = {}
-    for index, (key, volume) in enumerate(outcome.images.items()):
-        name = path.with_name(f"{stem}_{key}{image_suffix(path)}") if index else path
-        writers[name] = partial(write_volume, volume, settings=settings, bits=options.bits)
-    for key, table in outcome.tables.items():
-        writers[path.with_name(f"{stem}_{key}.csv")] = partial(write_table, table)
-    drawings = {key: partial(draw_plot, plot) for key, plot in outcome.plots.items()} | outcome.pictures
-    for key, draw in drawings.items():
-        writers[path.with_name(f"{stem}_{key}.png")] = partial(lambda d, file: save_figure(d(), file), draw)
+    """All files appear together or none does.
+
+    A `path` that ends in .csv, .png or .html takes the first table, drawing or the report of an outcome.
+    """
+    writers = writers_for(outcome, path, options)
+    if not writers:
+        raise InputError("There is nothing to save.")
     with staged(list(writers), options.overwrite, inputs) as temporaries:
         for write, temporary in zip(writers.values(), temporaries, strict=True):
             write(temporary)
     return list(writers)
+
+
+def check_destination(
+    path: Path, for_image: bool, options: WriteOptions, inputs: Iterable[Path] = ()
+) -> None:
+    """Refuse now what saving would refuse after the work."""
+    if for_image:
+        check_output_format(path)
+    elif path.suffix and not image_suffix(path) and path.suffix.lower() not in _OTHER_SUFFIXES:
+        raise InputError(f"The output '{path.name}' must end in .csv for a table, or .png for a picture.")
+    if for_image or path.suffix.lower() in _OTHER_SUFFIXES:
+        with staged([path], options.overwrite, inputs):
+            pass
+
+
+def writers_for(outcome: Outcome, path: Path, options: WriteOptions) -> dict[Path, Writer]:
+    """What writes each file, the main one first."""
+    if isinstance(outcome, Documented) and path.suffix.lower() == ".html":
+        return {path: outcome.write_page}
+    if outcome.images:
+        check_output_format(path)
+    settings = outcome.settings.changed() if outcome.settings else None
+    if isinstance(outcome, Documented):
+        settings = outcome.recorded()
+    parts: dict[str, Writer] = {
+        key + image_suffix(path): partial(write_volume, volume, settings=settings, bits=options.bits)
+        for key, volume in outcome.images.items()
+    }
+    parts |= {f"{key}.csv": partial(write_table, table) for key, table in outcome.tables.items()}
+    drawings = outcome.pictures | {
+        key: partial(draw_plot, plot) for key, plot in outcome.plots.items() if key not in outcome.pictures
+    }
+    parts |= {f"{key}.png": partial(_save_drawing, draw) for key, draw in drawings.items()}
+    parts |= outcome.documents() if isinstance(outcome, Documented) else {}
+    suffix = image_suffix(path) or path.suffix.lower()
+    main = next((ending for ending in parts if suffix and ending.endswith(suffix)), None)
+    first = {path: parts.pop(main)} if main else {}
+    return first | {beside(path, ending): write for ending, write in parts.items()}
+
+
+def beside(path: Path, ending: str) -> Path:
+    known = image_suffix(path) or path.suffix.lower() in _OTHER_SUFFIXES
+    return path.with_name(f"{image_stem(path) if known else path.name}_{ending}")
+
+
+def _save_drawing(draw: Picture, path: Path) -> None:
+    save_figure(draw(), path)

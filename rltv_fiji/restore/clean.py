@@ -1,20 +1,35 @@
 """What is done to the recorded pixels before they are restored."""
 
+import numpy as np
+
+from rltv_fiji.compute.geometry import Region
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.noise import Detector
-from rltv_fiji.settings.deconvolve import DeconvolveSettings
+from rltv_fiji.settings.deconvolve import MethodOptions
 from rltv_fiji.volume import Stack
 
+DENOISING_BYTES = 26  # for each voxel, at its peak
 
-def clean(stack: Stack, detector: Detector | None, settings: DeconvolveSettings, monitor: Monitor) -> Stack:
+
+def clean(
+    stack: Stack,
+    counted: Region,
+    detector: Detector | None,
+    settings: MethodOptions,
+    threads: int | None,
+    monitor: Monitor,
+) -> tuple[Stack, int]:
+    """The stack to restore, and how many hot voxels were replaced in its part `counted`."""
+    hot = 0
     if settings.method == "auto" and not settings.classic and detector and detector.reliable:
         from rltv_fiji.restore.hot_pixels import repair_hot_pixels
 
-        stack, count = repair_hot_pixels(stack, detector)
-        if count:
-            monitor.note(f"Replaced {count:,} hot pixel(s), too narrow to be light, from their neighbours.")
+        repaired, found = repair_hot_pixels(stack, detector, threads)
+        if found:
+            hot = sum(map(np.count_nonzero, map(np.not_equal, stack[counted], repaired[counted])))
+        stack = repaired
     if settings.denoise:
         from rltv_fiji.restore.denoise import denoise_stack
 
-        stack = denoise_stack(stack, detector, settings.threads)
-    return stack
+        stack = denoise_stack(stack, detector, threads, monitor.part(0, 0))
+    return stack, int(hot)

@@ -17,7 +17,7 @@ class WorkOptions(Settings):
     )
     tile_size: tuple[Count, Count, Count] | None = option(
         None, "Tile size",
-        "Work in tiles of at most Z, Y, X voxels, plus their overlap. By default, only where memory is short.",
+        "Work in tiles of about Z, Y, X voxels, plus overlap. By default, only where memory is short.",
         advanced=True,
     )  # fmt: skip
     scheduler: str | None = option(

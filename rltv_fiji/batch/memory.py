@@ -1,0 +1,71 @@
+"""How much memory a job's arrays may take."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from rltv_fiji.errors import InputError
+
+PROGRAM_BYTES = 240_000_000
+"""Python with the libraries and kernels of a job. A constant, so that one limit gives the same tiles."""
+_YET_TO_LOAD = 80_000_000  # of that, what a process may still lack when a job begins
+_SHARE_OF_FREE = 0.8
+_SHARE_FOR_ARRAYS = 0.9  # the rest is for the allocator's slack, tables, and small solvers kept for later
+_LEAST_ROOM = 10_000_000
+# Where each version of cgroups keeps the limit, the use, and the part of the use that is only a file cache.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+
+
+def room_in_process(max_memory: int | None) -> int:
+    """Bytes for arrays: within what is free, and such that this process stays below `max_memory`."""
+    room = max(int(_SHARE_OF_FREE * free_bytes()) - _YET_TO_LOAD, _LEAST_ROOM)
+    if max_memory is None:
+        return room
+    return min(room, room_within(max_memory, psutil.Process().memory_info().rss + _YET_TO_LOAD))
+
+
+def room_within(limit: int, taken: int = 0) -> int:
+    taken = max(taken, PROGRAM_BYTES)
+    if limit < taken + _LEAST_ROOM:
+        raise InputError(
+            f"A memory limit of {spell_bytes(limit)} leaves no room to work: the process itself takes about "
+            f"{spell_bytes(taken)}. Give max_memory with its unit, such as 2GB."
+        )
+    return int(_SHARE_FOR_ARRAYS * (limit - taken))
+
+
+def free_bytes() -> int:
+    """The machine's available memory, within the limits of a container, a cluster job and `ulimit -v`."""
+    free = [psutil.virtual_memory().available, *free_in_cgroups()]
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free.append(limit - process.memory_info().vms)
+    return min(free)
+
+
+def free_in_cgroups(
+    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
+) -> Iterator[int]:
+    """A container's limit is at the root, and a SLURM job's on a group above the process's own."""
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit, used, cache = _CGROUP_FILES[controller]
+        own = Path(name.lstrip("/"))
+        for folder in (root / controller / group for group in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # no such group in this container, or "max"
+                figures = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                held = int((folder / used).read_text()) - int(figures.get(cache, 0))
+                yield int((folder / limit).read_text()) - held
+
+
+def spell_bytes(count: float) -> str:
+    unit, size = ("GB", 1e9) if count >= 1e9 else ("MB", 1e6) if count >= 1e6 else ("bytes", 1)
+    return f"{count / size:,.{int(unit == 'GB')}f} {unit}"

@@ -1,0 +1,109 @@
+"""The images of a batch, each with its result's name and how far it has come."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import rltv_fiji
+from rltv_fiji.batch.lock import Lock
+from rltv_fiji.batch.receipts import digest, fingerprint, read_receipt, receipt_path
+from rltv_fiji.batch.sources import Source, names_one_file, result_names
+from rltv_fiji.commands.failure import sentence
+from rltv_fiji.commands.stream import outputs_of
+from rltv_fiji.errors import Cancelled, InputError
+from rltv_fiji.io.read import list_scenes, read_volume
+from rltv_fiji.outcome import Row
+from rltv_fiji.settings.batch import BatchSettings, portable
+from rltv_fiji.volume import Volume
+
+DONE, SKIPPED, FAILED, WAITING = "done", "skipped", "failed", "not run"
+
+
+@dataclass(eq=False)
+class Entry:
+    source: Source
+    output: Path
+    status: str = WAITING
+    message: str = ""
+    image: Volume | None = None
+    job: str = ""
+    overwrite: bool = False
+    lock: Lock | None = None
+    figures: Row = field(default_factory=dict)
+
+    def row(self) -> Row:
+        finished = self.status in (DONE, SKIPPED)
+        return {
+            "file": str(self.source.path),
+            **({"scene": self.source.scene} if self.source.scene else {}),
+            "status": self.status,
+            "output": self.output.name if finished else None,
+            **{name: self.figures.get(name) for name in ("iterations", "seconds")},
+            "chosen_on": self.lock.chosen_on if self.lock and finished else None,
+            "warnings": self.figures.get("warnings"),
+            "message": self.message,
+        }
+
+
+@contextmanager
+def failing(*entries: Entry) -> Iterator[None]:
+    """An error in the block is these entries' alone."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except Exception as error:
+        for entry in entries:
+            entry.status, entry.message = FAILED, sentence(error)
+
+
+def list_entries(paths: list[Path], folder: Path, settings: BatchSettings) -> list[Entry]:
+    """Reads each file's header. Unless a scene is named, each of a file's scenes is an image."""
+    opened: dict[Source, Volume | None] = {}
+    for path in paths:
+        try:
+            opened[Source(path)] = read_volume(path, settings)
+        except InputError:
+            scenes = 1
+            with suppress(InputError):
+                scenes = 1 if settings.scene else len(list_scenes(path))
+            opened |= {Source(path, scene if scenes > 1 else None): None for scene in range(1, scenes + 1)}
+    entries = []
+    for (source, image), name in zip(opened.items(), result_names(list(opened)), strict=True):
+        entries.append(entry := Entry(source, folder / f"{name}.{settings.format}"))
+        with failing(entry):
+            if not names_one_file(source.path):
+                raise InputError(f"There is no image in '{source.path}'.")
+            entry.image = image or read_volume(
+                source.path, settings.replace(scene=source.scene or settings.scene)
+            )
+    return entries
+
+
+def job_digest(settings: BatchSettings, others: list[Path]) -> str:
+    """Of all that decides a result but its input."""
+    files = [fingerprint(path) for path in others]
+    return digest(rltv_fiji.__version__, portable(settings), settings.bits, settings.choose, files)
+
+
+def compare_with_receipt(entry: Entry, job: str, settings: BatchSettings) -> None:
+    """Skip what is finished. What this very job left incomplete is made again; all else needs `overwrite`."""
+    entry.job = digest(job, fingerprint(entry.source.path), entry.source.scene)
+    receipt, outputs = read_receipt(entry.output), outputs_of(entry.output, settings)
+    same_job = receipt is not None and receipt.job == entry.job
+    intact = receipt is not None and entry.output.exists() and fingerprint(entry.output) == receipt.result
+    if receipt and same_job and receipt.lock:
+        entry.lock = Lock(receipt.lock, receipt.chosen_on)
+    if receipt and same_job and intact and all(path.exists() for path in outputs):
+        entry.status, entry.message, entry.figures = SKIPPED, "Finished by an earlier run.", receipt.row
+        return
+    entry.overwrite = (
+        settings.overwrite or (same_job and intact) or (bool(receipt) and not entry.output.exists())
+    )
+    if entry.overwrite:
+        return
+    if entry.output.exists():
+        why = "was changed since" if same_job else "is of another input, PSF or settings"
+        raise InputError(f"'{entry.output}' exists and {why}; replace it with the option 'overwrite'.")
+    receipt_path(entry.output).unlink(missing_ok=True)  # one that cannot be read
