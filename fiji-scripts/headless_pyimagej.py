@@ -11,7 +11,6 @@ import rltv_fiji.fiji
 
 fiji, image_path, psf_path, output_path = sys.argv[1:]
 
-rltv_fiji.fiji.start_java(fiji)  # optional: without it, pyimagej downloads a Java of its own
 ij = imagej.init(fiji, mode="headless")
 commands = rltv_fiji.fiji.register(ij)
 

@@ -4,9 +4,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rltv_fiji.fiji.pyimagej import deconvolve, register, start_java
+    from rltv_fiji.fiji.pyimagej import deconvolve, register
 
-__all__ = ["deconvolve", "register", "start_java"]
+__all__ = ["deconvolve", "register"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rltv_fiji.commands.table import Command
-from rltv_fiji.errors import Cancelled, InputError
+from rltv_fiji.errors import Cancelled, InputError, RltvError
 from rltv_fiji.fiji.call import Call
 from rltv_fiji.fiji.dialog import CommandDialog
 from rltv_fiji.fiji.display import show_outcome
@@ -63,6 +63,8 @@ def _run(call: Call, command: Command, texts: Texts, window: Window | None = Non
     shown = replace(outcome, tables={}) if request.files.output else outcome
     show_outcome(call.java, shown, images, request.name)
     call.record(texts, with_image=request.first is not None)
+    if failures := getattr(outcome, "failures", 0):
+        raise RltvError(f"{failures} of the files failed; the summary table says why.")
     return outcome
 
 

@@ -1,5 +1,6 @@
 """Java in this process, and the menu commands that it forwards to Python."""
 
+import os
 import time
 from dataclasses import dataclass
 from functools import cache
@@ -24,6 +25,7 @@ _ELEMENTS = {
 
 class EmbeddedJava:
     error = jpype.JException
+    process_id = os.getpid()
 
     def type(self, name: str) -> JavaObject:
         return jpype.JClass(name)

@@ -11,7 +11,7 @@ from rltv_fiji.errors import Cancelled, RltvError
 from rltv_fiji.fiji.embedded import JAVA, add_commands
 from rltv_fiji.fiji.hosts import Host
 from rltv_fiji.fiji.java import JavaObject, text
-from rltv_fiji.fiji.jvm import start_java
+from rltv_fiji.fiji.jvm import start_gateway, start_java
 
 _STOPPED = "Macro canceled"  # the message of what ImageJ throws to end a macro, for whatever reason
 _EXIT_WITH_MESSAGE = re.compile(r"\bexit\s*\(\s*[^\s)]")
@@ -22,11 +22,7 @@ _ESCAPE = 27
 def run_macro(code: str, argument: str, file: Path, host: Host | None) -> None:
     """Raises if the macro stopped with an error, or with `exit("a message")`."""
     start_java(host, headless=True)
-    gateway = None
-    if host and host.is_imagej2:
-        import imagej
-
-        gateway = imagej.init(str(host.folder), mode="headless")
+    gateway = start_gateway(host, headless=True) if host and host.is_imagej2 else None
     try:
         add_commands()
         if problem := _Macro(code, argument).run():

@@ -18,6 +18,10 @@ class Java(Protocol):
     def error(self) -> builtins.type[Exception]:
         """What a call raises when Java throws."""
 
+    @property
+    def process_id(self) -> int:
+        """ImageJ's."""
+
     def type(self, name: str) -> JavaObject:
         """A class: call it to construct, or call its static methods."""
 

@@ -7,6 +7,7 @@ import platformdirs
 
 from rltv_fiji.errors import RltvError
 from rltv_fiji.fiji.hosts import HOW_TO_NAME, Host, find_runtime
+from rltv_fiji.fiji.java import JavaObject
 
 IMAGEJ = "net.imagej:ij:1.54p"
 # What lets Fiji's ImageJ run with no display does the same for plain ImageJ.
@@ -26,6 +27,17 @@ def fetch_jar(coordinates: str) -> Path:
             f"{coordinates} could not be downloaded; connect to the internet once, or use your own Fiji: "
             f"{HOW_TO_NAME}."
         ) from error
+
+
+def start_gateway(host: Host, *, headless: bool) -> JavaObject:
+    """The ImageJ2 of a JVM that `start_java` has started."""
+    try:
+        jpype.JClass("net.imglib2.python.Helpers")
+    except TypeError:  # pyimagej cannot be imported without this library, which not every Fiji has
+        return jpype.JClass("net.imagej.ImageJ")()
+    import imagej
+
+    return imagej.init(str(host.folder), mode="headless" if headless else "interactive:force")
 
 
 def start_java(host: Host | None, *, headless: bool) -> None:

@@ -31,6 +31,7 @@ def gui(fiji: Path | None = None) -> int:
 
 def open_main_window(host: Host | None) -> None:
     from rltv_fiji.fiji.embedded import JAVA
+    from rltv_fiji.fiji.jvm import start_gateway
 
     try:
         JAVA.type("java.awt.Toolkit").getDefaultToolkit()
@@ -39,9 +40,7 @@ def open_main_window(host: Host | None) -> None:
             f"Java cannot open windows ({error}); it needs a display, and a Java that is not 'headless'."
         ) from None
     if host and host.is_imagej2:
-        import imagej
-
-        imagej.init(str(host.folder), mode="interactive:force").ui().showUI()
+        start_gateway(host, headless=False).ui().showUI()
     else:
         JAVA.type("ij.ImageJ")().exitWhenQuitting(True)
 

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jpype
@@ -11,9 +10,7 @@ import numpy as np
 from rltv_fiji.commands.run import run_command
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError, RltvError
-from rltv_fiji.fiji import jvm
 from rltv_fiji.fiji.embedded import JAVA, Commands, add_commands
-from rltv_fiji.fiji.hosts import find_host
 from rltv_fiji.fiji.images import Look, make_image
 from rltv_fiji.fiji.labelled import dataset_like, from_dataset, from_xarray, xarray_like
 from rltv_fiji.fiji.windows import Window
@@ -22,11 +19,6 @@ from rltv_fiji.volume import Volume
 
 if TYPE_CHECKING:
     from rltv_fiji.outcome import Outcome
-
-
-def start_java(fiji: str | Path, *, headless: bool = True) -> None:
-    """Call before `imagej.init(fiji)` to use the Java that is installed. pyimagej then downloads nothing."""
-    jvm.start_java(find_host(Path(fiji)), headless=headless)
 
 
 def register(ij: Any) -> Commands:

@@ -4,6 +4,7 @@ Java keeps objects in numbered slots and knows one request: call a method of a s
 Values get in and out by the same means, as calls of the pipes' own `readInt`, `readFully` or `write`.
 """
 
+import os
 import struct
 import threading
 from collections.abc import Callable, Iterator
@@ -66,6 +67,14 @@ class RemoteJava:
         self._types: dict[str, RemoteObject] = {}
         self._literals: dict[tuple[Any, Any], RemoteObject] = {}
         self._buffers: dict[tuple[str, int], tuple[RemoteObject, RemoteObject]] = {}
+
+    @property
+    def process_id(self) -> int:
+        import psutil
+
+        # On Windows, the python.exe of a virtual environment stays between ImageJ and the real one.
+        parent = psutil.Process(os.getppid())
+        return parent.ppid() if os.name == "nt" and parent.name().lower().startswith("python") else parent.pid
 
     def type(self, name: str) -> Any:
         if name not in self._types:

@@ -144,4 +144,6 @@ def make_request(java: Java, command: Command, texts: Texts, current: Window | N
     unasked = "keep" in model.model_fields and values.get("keep") is None and values.get("keep_every") is None
     if str(values.get("keep")) == "0":
         del values["keep"]
-    return Request(java, command, model.build(values), files, sources, unasked and not files.output)
+    return Request(
+        java, command, model.build(values), files, sources, unasked and bool(sources) and not files.output
+    )

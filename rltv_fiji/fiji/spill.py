@@ -1,5 +1,6 @@
 """Images too large for the Java heap, as virtual stacks over files that go when they are no longer shown."""
 
+import platform
 import time
 import uuid
 from contextlib import suppress
@@ -35,7 +36,7 @@ def heap_has_room(java: Java, size: float) -> bool:
 
 def spill(java: Java, volume: Volume) -> JavaObject:
     """A virtual stack with the volume's planes and labels."""
-    path = spill_folder() / f"{_process(java)}@{uuid.uuid4().hex}.tif"
+    path = spill_folder() / f"{java.process_id}@{_machine()}@{uuid.uuid4().hex}.tif"
     with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     java.type("java.io.File")(str(path)).deleteOnExit()
@@ -52,21 +53,22 @@ def remove_unused(java: Java) -> None:
     paths = list(spill_folder().glob("*@*@*.tif"))
     if not paths:
         return
-    own, machine = _process(java).split("@")
     stacks = [image.getImageStack() for image in open_images(java)]
     shown = {text(stack.getFileName(1)) for stack in stacks if stack.isVirtual() and _has_file(stack)}
     for path in paths:
         process, host, _ = path.name.split("@", 2)
         with suppress(OSError, ValueError):
             closed = path.name not in shown and time.time() - path.stat().st_mtime > _GRACE_S
-            if host == machine and (closed if process == own else not psutil.pid_exists(int(process))):
+            if host == _machine() and (
+                closed if int(process) == java.process_id else not psutil.pid_exists(int(process))
+            ):
                 path.unlink()
+
+
+def _machine() -> str:
+    """Machines may share a home folder."""
+    return platform.node()
 
 
 def _has_file(stack: JavaObject) -> bool:
     return str(stack.getClass().getName()) == "ij.plugin.FileInfoVirtualStack"
-
-
-def _process(java: Java) -> str:
-    """ImageJ's process, as 'number@machine'."""
-    return str(java.type("java.lang.management.ManagementFactory").getRuntimeMXBean().getName())

@@ -1,0 +1,137 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+
+import rltv_fiji
+from rltv_fiji.errors import RltvError
+from rltv_fiji.fiji import hosts, launch
+from rltv_fiji.fiji.install import add_menu
+from tests.fiji.conftest import make_host, private_home
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A machine whose only Fiji is the one that a test makes."""
+    monkeypatch.delenv("FIJI_HOME", raising=False)
+    monkeypatch.setattr(hosts.Path, "home", lambda: tmp_path)
+    places = hosts._usual_places
+    monkeypatch.setattr(hosts, "_usual_places", lambda: (p for p in places() if p.is_relative_to(tmp_path)))
+    return tmp_path
+
+
+def lay_out(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+    return folder
+
+
+def lay_out_fiji(folder):
+    return lay_out(folder, "jars/ij-1.54p.jar", "plugins/Other_.jar")
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_install_adds_one_file_can_be_repeated_and_can_be_undone(home):
+    fiji = lay_out_fiji(home / "Downloads" / "fiji-linux64" / "Fiji.app")
+    before = contents(fiji)
+    assert launch.install(None, False) == 0
+    after = contents(fiji)
+    assert [path.name for path in after.keys() - before.keys()] == ["RLTV_Fiji.jar"]
+    launch.install(fiji, False)
+    assert contents(fiji) == after
+    launch.install(fiji, True)
+    assert contents(fiji) == before
+    assert launch.install(fiji, True) == 0
+
+
+def test_a_missing_or_wrong_fiji_is_explained(home):
+    with pytest.raises(RltvError, match=r"No Fiji or ImageJ was found.*FIJI_HOME"):
+        launch.install(None, False)
+    lay_out_fiji(home / "Fiji.app")
+    with pytest.raises(RltvError, match="is not a Fiji"):
+        launch.install(home / "Pictures", False)
+
+
+def test_the_bundle_of_a_mac_stands_for_the_folder_around_it(home):
+    fiji = lay_out(lay_out_fiji(home / "Fiji"), "Fiji.app/Contents/Info.plist")
+    assert hosts.find_host(fiji / "Fiji.app").folder == fiji
+
+
+@pytest.mark.parametrize(("stated", "is_used"), [("21.0.4-internal", True), ("1.8.0_322", False)])
+def test_the_java_of_a_fiji_is_used_if_it_is_new_enough(home, monkeypatch, stated, is_used):
+    own = lay_out(lay_out_fiji(home / "Fiji") / "java/linux-amd64/zulu", "lib/server/libjvm.so")
+    other = lay_out(home / "jdk", "bin/server/jvm.dll")
+    (own / "release").write_text(f'JAVA_VERSION="{stated}"\n')
+    (other / "release").write_text('JAVA_VERSION="17"\n')
+    monkeypatch.setenv("JAVA_HOME", str(other))
+    assert hosts.find_runtime(hosts.find_host()).home == (own if is_used else other)
+
+
+def test_doctor_gives_remedies(home, capsys, monkeypatch):
+    launch.doctor()
+    said = capsys.readouterr().out
+    assert all(word in said for word in ("Threads", "Memory", "Java", "none found", "FIJI_HOME"))
+    host = hosts.find_host(lay_out_fiji(home / "Fiji"))
+    add_menu(host)
+    launch.doctor()
+    assert "served by this Python" in capsys.readouterr().out
+    add_menu(host, str(home / "moved" / "python"))
+    monkeypatch.setattr(hosts, "_java_homes", lambda host: ())
+    assert launch.doctor() == 1
+    said = capsys.readouterr().out
+    assert "has gone; run 'rltv-fiji install' again" in said
+    assert "No Java was found; install Java" in said
+
+
+def start_imagej(folder, display, *arguments):
+    """By itself, with no Python around it."""
+    java = hosts.find_runtime(None).home / "bin" / "java"
+    command = [java, "-jar", folder / "ij.jar", "-ijpath", folder, "-port0", *arguments]
+    environment = os.environ | display | private_home(folder.parent)
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+
+def test_an_imagej_started_by_itself_gives_the_numbers_of_python(request, display, tmp_path, files):
+    folder = make_host("plain", request, tmp_path)
+    launch.install(folder, False)
+    (macro := tmp_path / "job.ijm").write_text("""
+        folder = getArgument();
+        open(folder + "/cell.tif");
+        run("RL-TV Deconvolve", "psf=[" + folder + "/psf.tif] method=rltv lambda=0.01 iterations=5");
+        saveAs("Tiff", folder + "/out.tif");
+    """)
+    with start_imagej(folder, display, "-batch", macro, files) as imagej:
+        try:
+            assert imagej.wait(200) == 0
+        finally:
+            imagej.kill()
+    options = {"method": "rltv", "lambda_": 0.01, "iterations": 5}
+    expected = rltv_fiji.deconvolve(files / "cell.tif", files / "psf.tif", **options).image
+    np.testing.assert_array_equal(tifffile.imread(files / "out.tif"), expected)
+
+
+def test_a_python_that_has_moved_gets_a_message_and_stops_the_macro(request, display, tmp_path):
+    folder = make_host("plain", request, tmp_path)
+    moved = f"{sys.executable}-moved-µ"
+    add_menu(hosts.find_host(folder), moved)
+    (macro := tmp_path / "job.ijm").write_text("""
+        print(eval('run("RL-TV Model PSF", "na=1"); return "went on";'));
+    """)
+    script = f"""
+import jpype
+from rltv_fiji.fiji.hosts import find_host
+from rltv_fiji.fiji.jvm import start_java
+start_java(find_host({str(folder)!r}), headless=True)
+print(jpype.JClass("ij.IJ").runMacroFile({str(macro)!r}))
+"""
+    environment = os.environ | private_home(tmp_path)
+    ran = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=200)
+    assert b"run 'rltv-fiji install' again" in ran.stderr
+    assert b"went on" not in ran.stdout.replace(b'"went on"', b"")

@@ -1,0 +1,108 @@
+"""`rltv-fiji macro` and `rltv-fiji gui`, each in a process of its own, and the scripts that we ship."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tifffile
+
+from tests.conftest import ROOT
+from tests.fiji.conftest import blurred_points, private_home, restored, save_stack
+from tests.fiji.desk import until
+
+COMMAND = [sys.executable, "-m", "rltv_fiji"]
+SCRIPTS = ROOT / "fiji-scripts"
+
+
+@pytest.fixture
+def no_display(tmp_path):
+    return {key: value for key, value in os.environ.items() if key != "DISPLAY"} | private_home(tmp_path)
+
+
+def run_macro(environment, host, file, *arguments):
+    command = [*COMMAND, "macro", file, *arguments, "--fiji", host]
+    return subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", timeout=300)
+
+
+def test_the_batch_macro_runs_with_no_display(no_display, host, files):
+    (files / "in").mkdir()
+    for seed in range(3):
+        save_stack(files / "in" / f"cell {seed}.tif", blurred_points(seed=seed))
+    (files / "fixed.toml").write_text("method = 'rltv'\nlambda = 0.01\niterations = 5\n")
+    argument = "|".join(str(files / name) for name in ("in", "out", "psf.tif", "fixed.toml"))
+    ran = run_macro(no_display, host, SCRIPTS / "batch_deconvolve.ijm", argument)
+    assert ran.returncode == 0, ran.stderr
+    assert "Exception" not in ran.stderr
+    for seed in range(3):
+        result = tifffile.imread(files / "out" / f"cell {seed}_deconvolved.tif")
+        np.testing.assert_array_equal(result, restored(blurred_points(seed=seed)))
+        assert (files / "out" / f"cell {seed}_deconvolved_tau.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("print(getArgument()); exit();", None),
+        ('run("RL-TV Model PSF", "nah=1");', "There is no option 'nah'"),
+        ("x = (;", "expected"),
+        ('exit("No cells");', "exit with a message"),
+        ('run("ROI Manager...");', "needs a window"),
+    ],
+)
+def test_the_exit_status_tells_the_truth(no_display, host, tmp_path, code, said):
+    (file := tmp_path / "as Notepad saves it.ijm").write_bytes(
+        f'{code}\r\nprint("went " + "on");'.encode("utf-8-sig")
+    )
+    ran = run_macro(no_display, host, file, "5 µm [x]")
+    assert "went on" not in ran.stdout
+    assert (ran.returncode != 0) == bool(said), ran.stderr
+    assert said in " ".join(ran.stderr.split()) if said else "5 µm [x]" in ran.stdout
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
+def test_ctrl_c_stops_a_macro(no_display, host, tmp_path):
+    (file := tmp_path / "forever.ijm").write_text('print("running"); while (true) wait(10);')
+    command = [*COMMAND, "macro", file, "--fiji", host]
+    with subprocess.Popen(command, env=no_display, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert "running\n" in process.stdout
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_gui_with_no_display_says_so(no_display):
+    ran = subprocess.run([*COMMAND, "gui"], env=no_display, capture_output=True, text=True, timeout=100)
+    assert ran.returncode != 0
+    assert "no display" in ran.stderr
+
+
+def test_gui_has_the_menu_keeps_it_through_refresh_menus_and_quits_cleanly(display, host, files, tmp_path):
+    (host / "macros").mkdir()
+    (host / "macros" / "StartupMacros.txt").write_text("""
+        function waitForMenu() {
+            do { wait(100); List.setCommands; } while (List.get("RL-TV Deconvolve") == "");
+        }
+        macro "AutoRun" { doCommand("Job"); }
+        macro "Job" {
+            waitForMenu();
+            run("Refresh Menus");
+            waitForMenu();
+            folder = call("java.lang.System.getenv", "FOLDER");
+            open(folder + "/cell.tif");
+            run("RL-TV Deconvolve", "psf=[" + folder + "/psf.tif] method=rltv lambda=0.01 iterations=5");
+            saveAs("Tiff", folder + "/out.tif");
+            run("Quit");
+        }""")
+    environment = os.environ | display | private_home(tmp_path) | {"FOLDER": str(files)}
+    with subprocess.Popen([*COMMAND, "gui", "--fiji", host], env=environment) as process:
+        try:
+            assert until(process.poll, "ImageJ to quit") == 0
+        finally:
+            process.kill()
+    np.testing.assert_array_equal(tifffile.imread(files / "out.tif"), restored(blurred_points()))
