@@ -96,9 +96,10 @@ def update_plane(
                 _penalties(roots, y, weights, values, rows)
                 for x in range(width):
                     new = voxel.advance(root[x], values[x], divergence[x], bending[x], weights)
-                    moved[x] = abs(new - current[x])
-                    values[x] = voxel.extrapolate(new, current[x], weights.momentum)
-                    current[x] = new
+                    iterate = voxel.with_floor(new, values[x], weights)
+                    moved[x] = abs(iterate - current[x])
+                    values[x] = voxel.extrapolate(new, iterate - current[x], weights.momentum)
+                    current[x] = iterate
             _store_roots(values, next_roots[y + BORDER])
             if counted.top <= y < counted.bottom:
                 change += _sum(moved[counted.left : counted.right])

@@ -31,11 +31,13 @@ class Weights(NamedTuple):
     """One iteration's constants, all float32."""
 
     tv: Real
+    softness: Real  # differences below this share of a voxel's value count as flat
     roughness: Real
     temperature: Real
     log_unit: Real  # of the intensity at which the entropy term vanishes
     damping: Real  # the share of the full step that is taken
     momentum: Real
+    floor: Real  # the light that is held as even background
     per_z: Real  # the x pixel over the z step
     per_y: Real
 
@@ -50,15 +52,16 @@ class Levels(NamedTuple):
 
 @inlined
 def light(grey: Real, levels: Levels) -> Real:
-    return max((grey - levels.offset) * levels.scale, ZERO)
+    """Read noise makes some values negative. Cutting them off would add light to every dark region."""
+    return (grey - levels.offset) * levels.scale
 
 
 @inlined
 def compare(recorded: Real, blurred: Real, background: Real) -> tuple[Real, Real]:
     """i / (h * o) - 1, and this voxel's term of the I-divergence."""
     fit = max(blurred + background, _LEAST_FIT)
-    ratio = recorded / fit
-    return ratio - ONE, recorded * (log(ratio + _FAINTEST) - ONE) + fit
+    ratio = max(recorded / fit, -ONE)
+    return ratio - ONE, max(recorded, ZERO) * (log(abs(ratio) + _FAINTEST) - ONE) + fit
 
 
 @inlined
@@ -94,9 +97,18 @@ def advance(root: Real, excess: Real, divergence: Real, bending: Real, weights: 
 
 
 @inlined
-def extrapolate(new: Real, old: Real, momentum: Real) -> Real:
+def with_floor(new: Real, excess: Real, weights: Weights) -> Real:
+    """The iterate that is returned: the floor takes the RL factor too, though only for this one step.
+
+    Structure cannot go below the floor, so noise alone would lift it. This keeps the intensity true.
+    """
+    return new + weights.floor * max(excess, -ONE)
+
+
+@inlined
+def extrapolate(new: Real, change: Real, momentum: Real) -> Real:
     """A falling voxel falls by a ratio, and so stays positive."""
-    stride = momentum * (new - old)
+    stride = momentum * change
     return new * new / (new - stride) if stride < ZERO else new + stride
 
 
@@ -112,7 +124,8 @@ def fluxes(
     mz = _square(_minmod(dz, _rise(below[y + 2, x + 2], centre) * weights.per_z))
     my = _square(_minmod(dy, _rise(plane[y + 1, x + 2], centre) * weights.per_y))
     mx = _square(_minmod(dx, _rise(plane[y + 2, x + 1], centre)))
-    return _direction(dz, my + mx), _direction(dy, mz + mx), _direction(dx, mz + my)
+    flat = _square(weights.softness * centre * centre) + _NO_GRADIENT
+    return _direction(dz, my + mx + flat), _direction(dy, mz + mx + flat), _direction(dx, mz + my + flat)
 
 
 @inlined
@@ -155,7 +168,7 @@ def _rise(root: Real, next_root: Real) -> Real:
 
 @inlined
 def _direction(along: Real, across_squared: Real) -> Real:
-    return along / math.sqrt(along * along + across_squared + _NO_GRADIENT)
+    return along / math.sqrt(along * along + across_squared)
 
 
 @inlined

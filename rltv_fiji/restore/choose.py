@@ -137,8 +137,7 @@ def _iteration_limit(psf: Stack, recipe: Recipe) -> int:
 
 def _lower_floors(exposure: Exposure, recipe: Recipe) -> tuple[float, ...]:
     """In a field full of haze the darkest level is no background. A faint one is not worth the trials."""
-    floor = exposure.background(recipe) - exposure.background(replace(recipe, floor=0))
-    return (0.5, 0.0) if floor > 0.02 * (exposure.highest - exposure.darkest) else ()
+    return (0.5, 0.0) if exposure.floor(recipe) > 0.02 * (exposure.highest - exposure.darkest) else ()
 
 
 def _guesses(problem: Problem, recipe: Recipe, noise: Detector) -> dict[str, float]:

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from rltv_fiji.compute.voxel import Levels, Weights, f32
 from rltv_fiji.volume import Spacing
 
+# The thesis's TV steps by λ however small a difference is, so flat regions flicker and τ never settles.
+# Differences within a few such steps are therefore smoothed in proportion, except in the classic iteration.
+_SOFTNESS = 7.0
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -26,15 +30,16 @@ class Recipe:
         per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
         accelerated = self.momentum and not self.classic
         stride = exposure.stride(self) if accelerated and not self.temperature else 1.0
+        damping = min(stride, stable_roughness(spacing) / self.roughness) if self.roughness else stride
         return Weights(
             tv=f32(self.tv),
+            softness=f32(0 if self.classic else _SOFTNESS * self.tv * damping),
             roughness=f32(self.roughness),
             temperature=f32(self.temperature),
             log_unit=f32(math.log(exposure.mean_light(self) * exposure.scale(self) or 1)),
-            damping=f32(
-                min(stride, stable_roughness(spacing) / self.roughness) if self.roughness else stride
-            ),
+            damping=f32(damping),
             momentum=f32((iteration - 1) / (iteration + 2) if accelerated else 0),
+            floor=f32(exposure.floor(self) * exposure.scale(self)),
             per_z=f32(per_z),
             per_y=f32(per_y),
         )
@@ -54,11 +59,16 @@ class Exposure:
         """No light. An offset chosen on another stack must not cut into this one, nor lift its blank parts."""
         return min(recipe.offset, max(self.even, self.lowest, 0.0))
 
+    def dark(self, recipe: Recipe) -> float:
+        """The grey level below which the result does not go. An image with no negative values gets none."""
+        return max(self.zero(recipe), min(self.lowest, 0.0))
+
+    def floor(self, recipe: Recipe) -> float:
+        return recipe.floor * max(self.even - self.dark(recipe), 0.0)
+
     def background(self, recipe: Recipe) -> float:
-        """The grey level below which the result does not go."""
-        zero = self.zero(recipe)
-        dark = max(zero, min(self.lowest, 0.0))  # an image with no negative values gets none
-        return dark + recipe.floor * max(self.even - dark, 0.0)
+        """The grey level above which structure is restored."""
+        return self.dark(recipe) + self.floor(recipe)
 
     def mean_light(self, recipe: Recipe) -> float:
         return max(self.mean - self.zero(recipe), 0.0)

@@ -34,9 +34,9 @@ class RegionRisk:
         self.problem = problem
         zero, scale = problem.exposure.zero(recipe), problem.exposure.scale(recipe)
         image = problem.image.astype(np.float64)
-        light = (image - zero).clip(0)
+        light = image - zero
         # Each voxel's own value gives its variance without bias. No more is taken than it has.
-        spread = np.minimum(_PROBE * np.sqrt(detector.variance(image)), light)
+        spread = np.minimum(_PROBE * np.sqrt(detector.variance(image)), light.clip(0))
         probe = spread * np.random.default_rng(0).choice(SIGNS, image.shape)
         self._images = {sign: prepare((image + sign * probe).astype(np.float32)) for sign in SIGNS}
         self.noise = float(np.square(probe * scale / _PROBE).sum())  # in the units of `errors`

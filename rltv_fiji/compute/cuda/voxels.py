@@ -96,8 +96,10 @@ def update(
         if seed:
             new = old = ahead = voxel.first_estimate(projected, seen, background)
         else:
-            new = _advance(roots, z, y, x, voxel.rl_excess(projected, seen), weights)
-            ahead = voxel.extrapolate(new, old, weights.momentum)
+            excess = voxel.rl_excess(projected, seen)
+            advanced = _advance(roots, z, y, x, excess, weights)
+            new = voxel.with_floor(advanced, excess, weights)
+            ahead = voxel.extrapolate(advanced, new - old, weights.momentum)
         estimate[z, y, x], planes[z, y, x] = new, ahead
         next_roots[z + BORDER, y + BORDER, x + BORDER] = math.sqrt(ahead)
         if _holds(counted, z, y, x):
