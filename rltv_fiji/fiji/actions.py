@@ -61,7 +61,8 @@ def _run(call: Call, command: Command, texts: Texts, window: Window | None = Non
     call.java.type("ij.IJ").resetEscape()
     outcome, images = run_job(call.java, call.title, request.run)
     shown = replace(outcome, tables={}) if request.files.output else outcome
-    show_outcome(call.java, shown, images, request.name)
+    beside = request.first.image if isinstance(request.first, Window) else None
+    show_outcome(call.java, shown, images, request.name, beside)
     call.record(texts, with_image=request.first is not None)
     if failures := getattr(outcome, "failures", 0):
         raise RltvError(f"{failures} of the files failed; the summary table says why.")

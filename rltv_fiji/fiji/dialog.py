@@ -23,7 +23,7 @@ from rltv_fiji.settings.optics import OpticsOptions
 _PREVIEWED = ("deconvolve", "denoise")
 # Right for one image or one run only, so never carried to the next.
 _NOT_REMEMBERED = {
-    "axes", "scene", "voxel_size", "channels", "frames", "offset", "truth", "overwrite",
+    "axes", "scene", "voxel_size", "channels", "frames", "truth", "overwrite",
 }  # fmt: skip
 _OPTICS = [option.name for option in OpticsOptions.options()]
 _MOST_ROWS = 12  # of the second page, before it takes two columns

@@ -12,10 +12,13 @@ from rltv_fiji.outcome import Outcome, Picture, Plot, Table
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LONGEST_LEGEND = 12
+_MARGIN = 0.04
 _SCIENTIFIC = -4  # ImageJ's way to ask for that notation, with four decimals
 
 
-def show_outcome(java: Java, outcome: Outcome, images: dict[str, JavaObject], name: str) -> None:
+def show_outcome(
+    java: Java, outcome: Outcome, images: dict[str, JavaObject], name: str, beside: JavaObject = None
+) -> None:
     """`images` are the outcome's, made beforehand. The first is shown last, so it is the current image."""
     plots = {f"{key}_plot": plot for key, plot in outcome.plots.items()}
     pictures = {f"{key}_picture" if key in images else key: draw for key, draw in outcome.pictures.items()}
@@ -36,6 +39,8 @@ def show_outcome(java: Java, outcome: Outcome, images: dict[str, JavaObject], na
     others = {key: make_picture(java, draw) for key, draw in pictures.items()}
     for key, image in reversed((images | others).items()):
         image.setTitle(titles[key])
+        if beside is not None and key == next(iter(images), None):
+            _place_beside(java, beside)
         image.show()
     if images:
         select(java, next(iter(images.values())))
@@ -43,6 +48,16 @@ def show_outcome(java: Java, outcome: Outcome, images: dict[str, JavaObject], na
 
 def select(java: Java, image: JavaObject) -> None:
     java.type("ij.IJ").selectWindow(int(image.getID()))
+
+
+def _place_beside(java: Java, image: JavaObject) -> None:
+    """Open the next window to the right of this image's, if the screen has room."""
+    window = image.getWindow()
+    if window is None or java.type("ij.macro.Interpreter").isBatchMode():
+        return
+    right, screen = int(window.getX() + window.getWidth()), java.type("ij.gui.GUI").getMaxWindowBounds(window)
+    if right + window.getWidth() <= screen.getMaxX():
+        java.type("ij.gui.ImageWindow").setNextLocation(right, int(window.getY()))
 
 
 def make_table(java: Java, table: Table) -> JavaObject:
@@ -54,8 +69,9 @@ def make_table(java: Java, table: Table) -> JavaObject:
         if all(cell is None or _is_number(cell) for cell in cells):
             numbers = np.array(cells, float)
             results.setValues(column, java.array(numbers))
-            if ((np.abs(numbers) < 0.1) & (numbers != 0)).any():
-                results.setDecimalPlaces(index, _SCIENTIFIC)
+            smallest = np.abs(numbers[np.abs(numbers) > 0]).min(initial=1)
+            if smallest < 0.1:
+                results.setDecimalPlaces(index, _SCIENTIFIC if smallest < 1e-3 else 6)
             continue
         for row, cell in enumerate(cells):
             word = " ".join(str("" if cell is None else cell).split())  # a tab would begin a new column
@@ -85,6 +101,8 @@ def make_plot(java: Java, plot: Plot, title: str) -> JavaObject:
     if len(legend) <= _LONGEST_LEGEND:
         drawing.addLegend("\n".join(legend))
     drawing.setLimitsToFit(False)
+    limits = java.values(drawing.getLimits(), np.float64)
+    drawing.setLimits(*_widened(*limits[:2], plot.log_x), *_widened(*limits[2:4], plot.log_y))
     return drawing
 
 
@@ -98,6 +116,13 @@ def make_picture(java: Java, draw: Picture) -> JavaObject:
     return java.type("ij.ImagePlus")(
         "", java.type("ij.process.ColorProcessor")(width, height, java.array(packed))
     )
+
+
+def _widened(low: float, high: float, log: bool) -> tuple[float, float]:
+    """So that a mark on the last point is not cut in half."""
+    if log and 0 < low < high:
+        return float(low * (low / high) ** _MARGIN), float(high * (high / low) ** _MARGIN)
+    return float(low - _MARGIN * (high - low)), float(high + _MARGIN * (high - low))
 
 
 def _is_number(cell: object) -> bool:

@@ -1,5 +1,6 @@
 """An ImageJ dialog whose values are text. It is not modal, and is polled: Java never calls back."""
 
+import textwrap
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from rltv_fiji.fiji.java import Java, JavaObject
 OK, CANCEL = "OK", "Cancel"
 _POLL_S = 0.05
 _COLUMNS, _PATH_COLUMNS = 20, 36
-_LONGEST_ITEM, _LONGEST_NOTE = 44, 56
+_LONGEST_ITEM, _LONGEST_NOTE = 44, 60
 _EAST, _WEST, _ALL_COLUMNS = 13, 17, 0  # as GridBagConstraints numbers them
 _BROWSE = "browse "
 
@@ -71,7 +72,7 @@ class Form:
 
     def note(self, words: str) -> None:
         """Grey words after the last field."""
-        label = self._new("Label", _shortened(words, _LONGEST_NOTE))
+        label = self._new("Label", textwrap.shorten(words, _LONGEST_NOTE, placeholder=" ..."))
         label.setForeground(self._new("Color", 90, 90, 90))
         self._put(label)
 

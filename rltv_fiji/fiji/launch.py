@@ -2,12 +2,13 @@
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.fiji.hosts import HOW_TO_NAME, Host, find_host, has_display
 
-_WATCH_S = 0.5
+_WATCH_S, _EXIT_S = 0.5, 10
 
 
 def gui(fiji: Path | None = None) -> int:
@@ -47,12 +48,16 @@ def open_main_window(host: Host | None) -> None:
 
 def _serve(host: Host | None) -> None:
     """ImageJ's Quit ends the process. Until then, put back the menu whenever Refresh Menus has dropped it."""
+    import jpype
+
     from rltv_fiji.fiji.embedded import add_commands, keep_commands
 
     open_main_window(host)
     add_commands()
-    while keep_commands():
-        time.sleep(_WATCH_S)
+    with suppress(jpype.JVMNotRunning):
+        while keep_commands():
+            time.sleep(_WATCH_S)
+    time.sleep(_EXIT_S)  # Java is ending the process, and Python must not tear it down meanwhile
 
 
 def macro(file: Path, argument: str = "", fiji: Path | None = None) -> int:

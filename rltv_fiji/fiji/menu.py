@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from rltv_fiji.commands.failure import sentence
 from rltv_fiji.commands.table import COMMANDS, Command
 from rltv_fiji.errors import Cancelled, RltvError
 
@@ -64,7 +65,7 @@ def _explained(java: "Java", error: Exception) -> RltvError:
             "ImageJ's memory is full; close images, or raise it in Edit > Options > Memory & Threads."
         )
     if isinstance(error, MemoryError):
-        return RltvError("The computer's memory is full; close other programs, or set the option max_memory.")
+        return RltvError(sentence(error))
     import traceback
 
     java.type("ij.IJ").log("".join(traceback.format_exception(error)))

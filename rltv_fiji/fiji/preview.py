@@ -14,7 +14,7 @@ from rltv_fiji.volume import Volume
 
 TITLE = "RL-TV Preview"
 _MARK = "rltv-fiji.preview"
-_SIDE, _LONGEST_SIDE, _SMALLEST_SIDE, _MOST_PLANES = 128, 256, 16, 48
+_SIDE, _LONGEST_SIDE, _SMALLEST_SIDE, _MOST_PLANES = 96, 256, 16, 32
 
 
 def show_preview(window: Window, command: Command, texts: Texts, abandoned: Callable[[], bool]) -> None:

@@ -15,6 +15,7 @@ from rltv_fiji.fiji.images import Look, make_image
 from rltv_fiji.fiji.labelled import dataset_like, from_dataset, from_xarray, xarray_like
 from rltv_fiji.fiji.windows import Window
 from rltv_fiji.monitor import Monitor
+from rltv_fiji.settings.batch import portable
 from rltv_fiji.volume import Volume
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def _to_volume(image: Any, axes: str | None = None) -> Any:
 def _like(image: Any, volume: Volume, outcome: "Outcome") -> Any:
     result = replace(next(iter(outcome.images.values())), name=f"{volume.name}_deconvolved")
     if _is_java(image, "ij.ImagePlus"):
-        recorded = outcome.settings.changed() if outcome.settings else None
+        recorded = portable(outcome.settings) if outcome.settings else None
         return make_image(JAVA, result, Monitor(), Look.of(Window(JAVA, image)), recorded, heap_share=None)
     if _is_java(image, "net.imagej.Dataset"):
         return dataset_like(image, result)

@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from rltv_fiji.commands.run import run_command
-from rltv_fiji.commands.save import save_outcome
+from rltv_fiji.commands.save import check_destination, save_outcome
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.images import Look, make_image
 from rltv_fiji.fiji.java import Java, JavaObject
 from rltv_fiji.fiji.macro_options import Texts, to_values
 from rltv_fiji.fiji.windows import Window, current_window, find_image
-from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.settings_file import load_settings_file
-from rltv_fiji.io.write import check_output_format
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
 from rltv_fiji.settings.base import Option, Settings, option
+from rltv_fiji.settings.batch import portable
 from rltv_fiji.settings.files import WriteOptions
 from rltv_fiji.volume import Volume
 
@@ -78,10 +77,10 @@ class Request:
             images[wanted.name] = loaded if wanted.many else next(iter(loaded), None)
         settings = self.settings if crop else self._with_iterates(next(iter(images.values()), None))
         output, inputs = self.files.output, self._input_files()
-        if output:  # a name that cannot be used is refused before the work
-            check_output_format(output)
-            with staged([output], self.files.overwrite, inputs):
-                pass
+        if output:
+            iterates = "iterations" in type(settings).model_fields
+            is_image = iterates or output.suffix.lower() not in (".csv", ".png")
+            check_destination(output, is_image, self.files, inputs)
         outcome = run_command(self.command, images, settings, monitor.part(0, 0.95))
         if outcome.settings and self.keeps_by_default:
             outcome.settings = outcome.settings.replace(keep=None)
@@ -90,7 +89,7 @@ class Request:
             monitor.note(f"Wrote {', '.join(map(str, written))}.")
         if output or crop:
             outcome = replace(outcome, images=dict(list(outcome.images.items())[:1]), plots={}, pictures={})
-        recorded = outcome.settings.changed() if outcome.settings else None
+        recorded = portable(outcome.settings) if outcome.settings else None
         return outcome, {
             key: make_image(
                 self.java, volume, monitor.part(0.95, 1), look, recorded, _SHARE_OF_HEAP[not index]
@@ -141,6 +140,8 @@ def make_request(java: Java, command: Command, texts: Texts, current: Window | N
         sources[wanted.name] = [find_image(java, str(name)) for name in given]
         if not given and wanted.required and not index:
             sources[wanted.name] = [current or current_window(java)]
+    if str(values.get("report")).lower() == "true" and sources and not files.output:
+        raise InputError("A report is written beside a saved result; give the option 'output' (Save as) too.")
     unasked = "keep" in model.model_fields and values.get("keep") is None and values.get("keep_every") is None
     if str(values.get("keep")) == "0":
         del values["keep"]

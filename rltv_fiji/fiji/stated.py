@@ -27,10 +27,12 @@ def stated_values(window: Window) -> dict[str, Stated]:
     stated = {"voxel_size": _voxel_size(window)}
     for name in {field.name for field in fields(Optics)} & OpticsOptions.model_fields.keys():
         words = [_optical_word(item, name) for item in optics]
-        sources = dict.fromkeys(item.sources[name] for item in optics if item and name in item.sources)
+        first, *others = dict.fromkeys(i.sources[name] for i in optics if i and name in i.sources) or [
+            "the image"
+        ]
         distinct = set(words) - {NOT_NEEDED}
         stated[name] = _stated(
-            list(distinct) if len(distinct) == 1 else words, "; ".join(sources) or "the image"
+            list(distinct) if len(distinct) == 1 else words, first + "; ..." * bool(others)
         )
     return stated
 

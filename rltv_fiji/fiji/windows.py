@@ -15,14 +15,16 @@ from numpy.typing import NDArray
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.java import Java, JavaObject, get_field, text
+from rltv_fiji.io.axes import name_axes
 from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.imagej import channels_from_info, info_text
 from rltv_fiji.io.read import list_scenes, read_volume
 from rltv_fiji.io.record import from_pairs, make_record
 from rltv_fiji.io.regions import split_key
+from rltv_fiji.io.source import Source, Unreadable
 from rltv_fiji.io.units import seconds, step_um
 from rltv_fiji.settings.files import ReadOptions
-from rltv_fiji.volume import AXES, Channel, Optics, Volume, VoxelSize
+from rltv_fiji.volume import Channel, Optics, Volume, VoxelSize
 
 _STORED = {8: np.uint8, 16: np.uint16, 24: np.int32, 32: np.float32}
 _RGB = Channel("red", (255, 0, 0)), Channel("green", (0, 255, 0)), Channel("blue", (0, 0, 255))
@@ -125,7 +127,8 @@ class Window:
 
     def volume(self, axes: str | None = None) -> Volume:
         """With pixels that are fetched on demand. `axes` renames the dimensions of `self.axes`."""
-        pixels = WindowPixels(self.java, self.image, self._plane_numbers(axes or self.axes))
+        numbers, axes = self._plane_numbers(axes or self.axes)
+        pixels = WindowPixels(self.java, self.image, numbers)
         _, count, planes = pixels.shape[:3]
         z, y, x = self.voxel_size_um
         return Volume(
@@ -133,7 +136,7 @@ class Window:
             voxel_size_um=(z if planes > 1 else None, y, x),
             channels=self.channels if count == self.channel_count else (),
             name=self.name,
-            axes=(axes or self.axes).upper(),
+            axes=axes,
             frame_interval_s=self.frame_interval_s,
             saturation=self._saturation(pixels.dtype),
             notes=("Its red, green and blue are taken as three channels.",) if self.is_rgb else (),
@@ -172,16 +175,20 @@ class Window:
     def _plane(self, number: int) -> NDArray[Any]:
         return WindowPixels(self.java, self.image, np.full((1, 1, 1), number))[0, 0, 0]
 
-    def _plane_numbers(self, axes: str) -> NDArray[np.intp]:
-        axes = axes.upper()
+    def _plane_numbers(self, axes: str) -> tuple[NDArray[np.intp], str]:
         sizes = [size for size in (self.frames, self.slices, self.channel_count) if size > 1]
-        if len(axes) != len(self.axes) or not axes.endswith("YX") or len({*axes} & {*AXES}) != len(axes):
-            raise InputError(
-                f"The axes '{axes}' do not describe '{self.title}', which ImageJ holds as {self.axes}; "
-                "give one of T, Z and C for each dimension before YX."
-            )
         numbers = np.arange(math.prod(sizes)).reshape(*sizes, 1, 1)
-        return Volume.from_array(numbers, axes).pixels[:, :, :, 0, 0]
+        with suppress(Unreadable):
+            source = name_axes(
+                Source(self.axes, numbers.shape, numbers.dtype, numbers.__getitem__, "ImageJ"), axes
+            )
+            if source.axes.endswith("YX"):
+                numbers = source.read(tuple(slice(0, size) for size in source.shape))
+                return Volume.from_array(numbers, source.axes).pixels[:, :, :, 0, 0], source.axes
+        raise InputError(
+            f"The axes '{axes}' do not describe '{self.title}', which ImageJ holds as {self.axes}; give "
+            "one of T, Z and C for each dimension before YX, or sizes that divide its planes, as in TZ3C2YX."
+        )
 
     def _saturation(self, dtype: np.dtype[Any]) -> float | None:
         if dtype.kind == "f":

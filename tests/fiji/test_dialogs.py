@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import jpype
 import numpy as np
@@ -11,7 +12,7 @@ import tifffile
 import rltv_fiji
 from rltv_fiji.commands.table import COMMANDS
 from tests.conftest import ROOT
-from tests.fiji.conftest import FIXED, VOXEL, blurred_points, restored, save_stack
+from tests.fiji.conftest import FIXED, FIXED_OPTIONS, VOXEL, blurred_points, restored, save_stack
 from tests.fiji.desk import pixels, until
 from tests.fiji.hosting import in_imagej
 from tests.io.lsm_builder import GREEN, TRANSMITTED, write_lsm
@@ -167,7 +168,8 @@ def test_every_command_has_a_dialog_with_its_options(desk, files):
     desk.open(files / "cell.tif")
     for command in COMMANDS.values():
         dialog = open_dialog(desk, command.title)
-        assert all(dialog.field(option.name) for option in command.settings.options() if not option.advanced)
+        wanted = {option.name for option in command.settings.options() if not option.advanced}
+        assert all(dialog.field(name) for name in wanted - {"scene"})  # a window is one scene
         dialog.press("Cancel")
         desk.finish(command.title)
 
@@ -179,9 +181,22 @@ def test_batch_takes_a_folder_in_and_a_folder_out(desk, files):
         save_stack(files / "in" / f"cell {seed}.tif", blurred_points(seed=seed))
     paths = {"sources": str(files / "in"), "psf": str(files / "psf.tif"), "output": str(files / "out")}
     run_dialog(desk, open_dialog(desk, "RL-TV Batch").fill(FIELDS | paths), "RL-TV Batch")
-    for seed in range(2):
-        (path,) = (files / "out").glob(f"cell {seed}*.tif")
-        np.testing.assert_array_equal(tifffile.imread(path), restored(blurred_points(seed=seed)))
+    rltv_fiji.deconvolve_files(sources=files / "in", psf=files / "psf.tif", output=files / "python", **FIXED)
+    for name in ("cell 0_deconvolved.tif", "cell 1_deconvolved.tif"):
+        np.testing.assert_array_equal(
+            *(tifffile.imread(files / folder / name) for folder in ("out", "python"))
+        )
+    assert desk.table("summary").size() == 2
+
+    (files / "in" / "broken.tif").write_text("no image")
+    options = " ".join(f"{name}=[{Path(path).as_posix()}]" for name, path in paths.items())
+    assert "1 of the files failed" in desk.macro_error(f'run("RL-TV Batch", "{options} {FIXED_OPTIONS}");')
+
+
+def valley_between_the_close_lines(stack):
+    """As a share of the lower peak."""
+    profile = stack[8:13].mean(axis=(0, 1))
+    return profile[73:81].min() / min(profile[66:75].max(), profile[79:88].max())
 
 
 @in_imagej
@@ -205,3 +220,5 @@ def test_two_close_lines_come_apart_with_the_numbers_of_the_command_line(desk, d
     before, after = tifffile.imread(image), pixels(run_dialog(desk, desk.dialog(TITLE)))
     np.testing.assert_array_equal(after, tifffile.imread(tmp_path / "cli.tif"))
     assert after.sum() == pytest.approx(before.sum(), rel=0.05)
+    assert valley_between_the_close_lines(before) > 0.8
+    assert valley_between_the_close_lines(after) < 0.6

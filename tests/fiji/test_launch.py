@@ -91,7 +91,7 @@ def test_gui_has_the_menu_keeps_it_through_refresh_menus_and_quits_cleanly(displ
         macro "AutoRun" { doCommand("Job"); }
         macro "Job" {
             waitForMenu();
-            run("Refresh Menus");
+            if ({int((host / "ij.jar").exists())}) run("Refresh Menus");  // ImageJ2 cannot
             waitForMenu();
             folder = call("java.lang.System.getenv", "FOLDER");
             open(folder + "/cell.tif");

@@ -161,6 +161,10 @@ def test_what_imagej_only_assumes_is_not_used(desk, files):
     desk.macro(run_line(files, f"{FIXED_OPTIONS} axes=ZYX keep=0"))
     np.testing.assert_array_equal(pixels(desk.current), restored(blurred_points()))
     assert desk.current.getNSlices() == 10
+    desk.macro('selectImage("frames.tif");' + run_line(files, f"{FIXED_OPTIONS} axes=ZC2YX keep=0"))
+    np.testing.assert_array_equal(
+        pixels(desk.current), restored(blurred_points().reshape(5, 2, 32, 40), axes="ZCYX")
+    )
     # With no z step in the file, ImageJ shows 1 µm.
     tifffile.imwrite(files / "psf.tif", gaussian_psf())
     metadata = {"axes": "ZYX", "unit": "micron"}
@@ -317,3 +321,23 @@ def test_the_other_commands_of_the_table_run(desk, files):
     desk.macro(f'run("RL-TV Model PSF", "{optics}"); rename("model"); run("RL-TV Measure PSF");')
     assert pixels(desk.image("model")).shape == (9, 15, 15)
     assert desk.image("model_projections").getBitDepth() == 24
+    desk.open(files / "cell.tif")
+    desk.macro("""run("RL-TV Denoise"); rename("denoised");
+        selectImage("cell.tif"); run("RL-TV Compare", "restored=denoised");
+        selectImage("cell.tif"); run("RL-TV Sweep", "psf=model lambda=[0.001, 0.01] iterations=3");
+        run("RL-TV Use Iterate", "frame=1");""")
+    np.testing.assert_array_equal(pixels(desk.image("denoised")), rltv_fiji.denoise(files / "cell.tif").image)
+    assert pixels(desk.current).shape == (10, 32, 40)
+
+
+@in_imagej
+def test_output_saves_the_result_and_replaces_nothing_unasked(desk, files):
+    desk.open(files / "cell.tif")
+    saved = 'selectImage("cell.tif");' + run_line(
+        files, f"{FIXED_OPTIONS} output=[{files.as_posix()}/out.tif]"
+    )
+    desk.macro(saved)
+    np.testing.assert_array_equal(tifffile.imread(files / "out.tif"), pixels(desk.current))
+    assert desk.titles == ["cell.tif", "cell_deconvolved"]
+    assert "overwrite" in desk.macro_error(saved)
+    assert "input" in desk.macro_error(saved.replace("out.tif]", "cell.tif] overwrite"))
