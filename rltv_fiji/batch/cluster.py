@@ -11,7 +11,6 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
-import rltv_fiji
 from rltv_fiji.batch.lanes import POLL_S, Value, Work, side_by_side, threads_used
 from rltv_fiji.batch.memory import room_within, spell_bytes
 from rltv_fiji.batch.remote import Order, carry_out, run_task, with_own_pixels
@@ -22,6 +21,7 @@ from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.settings.deconvolve import DeconvolveSettings
 from rltv_fiji.settings.work import CLIENTS
+from rltv_fiji.version import __version__
 
 _CONNECT_S = 10
 _SHARE_OF_WORKER = 0.75  # Dask pauses a worker at 80% of its limit
@@ -85,9 +85,7 @@ class Cluster:
                 for index, order in islice(waiting, most - len(running)):
                     # As bytes, so that only the task itself opens the image, and not the scheduler.
                     with _explained():
-                        future = self.client.submit(
-                            carry_out, rltv_fiji.__version__, pickle.dumps(order()), pure=False
-                        )
+                        future = self.client.submit(carry_out, __version__, pickle.dumps(order()), pure=False)
                     running[future] = index
                     future.add_done_callback(finished.put)
                 with suppress(Empty):

@@ -142,8 +142,8 @@ class Job:
                 level = max(done.brightest for done in own if done.saturated)
                 share = 100 * clipped / (len(own) * np.prod(image.stack_shape))
                 part.warn(
-                    f"{clipped:,} voxel(s) ({share:.2g}%) are saturated at {level:g}. Their true brightness is "
-                    "lost, so the result is not quantitative near them."
+                    f"{clipped:,} voxel(s) ({share:.2g}%) are saturated at {level:g}. Their true "
+                    "brightness is lost, so the result is not quantitative near them."
                 )
             if hot := sum(done.hot for done in own):
                 part.note(f"Replaced {hot:,} hot pixel(s), too narrow to be light, from their neighbours.")

@@ -14,6 +14,7 @@ from rltv_fiji.compute.solver import bytes_needed
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.prepare import spell
+from rltv_fiji.restore.clean import WAVELET_GRID
 
 _WASTEFUL = 3.0  # times the work of the undivided stack
 
@@ -50,7 +51,8 @@ def lay_out(plan: Plan, workers: Workers, with_truth: bool, monitor: Monitor) ->
         return on_card and lanes * task_bytes(window) <= workers.room
 
     halos = np.max([[0] * 3, *(halo_for(m.psf, m.choice.recipe) for m in methods.values())], axis=0).tolist()
-    axes = tuple(Axis(*pair, settings.classic) for pair in zip(image.stack_shape, halos, strict=True))
+    grid = WAVELET_GRID if settings.denoise else 1
+    axes = tuple(Axis(*pair, settings.classic, grid) for pair in zip(image.stack_shape, halos, strict=True))
     tiling = choose_tiling(axes, settings.tile_size, fits)
     if not fits(tiling.window):
         host = task_bytes(tiling.window) > workers.room

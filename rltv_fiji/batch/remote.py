@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-import rltv_fiji
 from rltv_fiji.batch.lanes import Work
 from rltv_fiji.batch.solvers import Solvers
 from rltv_fiji.batch.task import Done, Task
 from rltv_fiji.compute.geometry import Region
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.monitor import Monitor
+from rltv_fiji.version import __version__
 from rltv_fiji.volume import Stack
 
 _SHARED_FILES = "workers must see the input and the output under the same paths as this machine"
@@ -56,8 +56,8 @@ _TURNS, _SOLVERS = _Turns(), Solvers(spare_bytes=30_000_000)
 def carry_out(version: str, pickled: bytes) -> bytes:
     """The value and the log lines, pickled."""
     worker = f"The worker on {socket.gethostname()}"
-    if version != rltv_fiji.__version__:
-        raise RltvError(f"{worker} has rltv-fiji {rltv_fiji.__version__}, not {version}; install the same.")
+    if version != __version__:
+        raise RltvError(f"{worker} has rltv-fiji {__version__}, not {version}; install the same.")
     try:
         order: Order = pickle.loads(pickled)
     except InputError as error:

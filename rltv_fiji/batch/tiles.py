@@ -15,6 +15,7 @@ from rltv_fiji.restore.recipe import Recipe
 from rltv_fiji.volume import Pixels, Stack
 
 _LEAST_HALO = 8
+_SPREADS = (6.5, 4.5, 4.5)  # how many of the PSF's standard deviations a halo holds, beyond most of its half
 
 
 class Span(NamedTuple):
@@ -48,12 +49,14 @@ class Axis:
     length: int
     halo: int
     periodic: bool
+    grid: int = 1  # windows begin at its multiples
 
     def window(self, count: int) -> int:
         """The width that each of `count` tiles reads."""
         if count > 1 and self.periodic:  # it is the length of the transform too
             return min(-(-(math.ceil(self.length / count) + 2 * self.halo) // 16) * 16, self.length)
-        return min(math.ceil((self.length + 2 * self.halo * (count - 1)) / count), self.length)
+        width = math.ceil((self.length + 2 * self.halo * (count - 1)) / count) + self.grid - 1
+        return min(width + (self.length - width) % self.grid, self.length)
 
     def counts(self, most: int | None) -> list[int]:
         """The numbers of tiles that are worth trying, rising. None has cores much thinner than its halo."""
@@ -68,7 +71,9 @@ class Axis:
             cuts = np.linspace(0, self.length, count + 1).astype(int).tolist()
             starts = [(cut - self.halo) % self.length for cut in cuts[:-1]]
         else:
-            starts = np.linspace(0, self.length - width, count).astype(int).tolist()
+            starts = (
+                (np.linspace(0, self.length - width, count) // self.grid * self.grid).astype(int).tolist()
+            )
             cuts = [0, *((first + width + second) // 2 for first, second in pairwise(starts)), self.length]
         spans = []
         for start, (begin, end) in zip(starts, pairwise(cuts), strict=True):
@@ -112,11 +117,18 @@ class Tiling:
 
 
 def halo_for(psf: Stack, recipe: Recipe) -> list[int]:
-    """How far a tile's edge disturbs it. That spreads with the iterations, and furthest along z."""
+    """How far a tile's edge disturbs it: further with more iterations, and with light far from the focus.
+
+    The factors are measured; they keep the seams of dense objects below 1% of the peak.
+    """
     depth = recipe.iterations / (1 if recipe.momentum and not recipe.classic else 3)
-    reach = float(np.clip(1.5 * (depth / 30) ** 0.3, 1.5, 4)) * (2 if recipe.classic else 1)
-    factors = (1.8 * reach, reach, reach)
-    return [max(math.ceil(size // 2 * f), _LEAST_HALO) for size, f in zip(psf.shape, factors, strict=True)]
+    growth = float(np.clip((depth / 30) ** 0.2, 1, 2)) * (1.5 if recipe.classic else 1)
+    halos = []
+    for axis, size in enumerate(psf.shape):
+        profile = psf.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.float64)
+        spread = math.sqrt(np.average((np.arange(size) - size // 2) ** 2, weights=profile))
+        halos.append(max(math.ceil(growth * (0.35 * size + _SPREADS[axis] * spread)), _LEAST_HALO))
+    return halos
 
 
 def choose_tiling(

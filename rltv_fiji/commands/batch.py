@@ -203,7 +203,7 @@ def _waiting(entries: list[Entry]) -> list[Entry]:
 
 
 def _size(image: Volume) -> tuple[tuple[int, ...], int]:
-    """All its planes as one stack, and ample memory for one of its stacks with a PSF that is not yet known."""
+    """All its planes as one stack, and ample memory for one of its stacks, whatever the PSF."""
     planes, height, width = image.stack_shape
     voxels = (planes + 32 * (planes > 1)) * (height + 96) * (width + 96)
     return (math.prod(image.shape[:3]), height, width), 64 * voxels + 40_000_000

@@ -20,7 +20,7 @@ from rltv_fiji.commands.deconvolve import PLANNING, check_truth
 from rltv_fiji.commands.save import beside, writers_for
 from rltv_fiji.errors import RltvError
 from rltv_fiji.io.atomic import staged
-from rltv_fiji.io.formats import image_suffix
+from rltv_fiji.io.formats import UNFINISHED, image_suffix
 from rltv_fiji.io.read import read_volume
 from rltv_fiji.io.write import check_output_format, create_output
 from rltv_fiji.monitor import Monitor
@@ -53,7 +53,9 @@ class Stream:
                 self.lock.explain(plan) if self.lock else plan, workers, bool(self.truth), monitor
             )
 
-            floats = folder / (self.output.name if settings.bits == "32" else f"floats_{self.output.name}")
+            floats = _draft(
+                folder, self.output if settings.bits == "32" else beside(self.output, "floats.tif")
+            )
             target = create_output(plan.blank_result(), floats, settings=portable(final_settings(layout)))
             keeping = settings.keep or settings.keep_every
             iterates = Iterates(self.image.stack_shape, folder) if keeping else None
@@ -68,7 +70,7 @@ class Stream:
             workers.call(finishing, monitor.part(1, 1), on_files=_reads_result(settings))
             runs = [run for run in runs if run.channel in plan.channels]
             if receipt:
-                receipt(folder / self.output.name, runs).write(folder / receipt_path(self.output).name)
+                receipt(_draft(folder, self.output), runs).write(_draft(folder, receipt_path(self.output)))
         for path in outputs_of(self.output, settings.replace(keep=1, report=True)):
             if path not in outputs and path.exists():
                 monitor.warn(f"'{path}' is of an earlier run, not of this result.")
@@ -88,11 +90,10 @@ class Stream:
             result = replace(result, pixels=read_volume(floats).pixels)
         outcome = describe(layout, runs, result, iterates, self.psfs.given)
         outcome.log, outcome.chosen_on = log, self.lock.chosen_on if self.lock else ""
-        main = floats.with_name(self.output.name)
-        wanted = outputs_of(main, self.settings)
-        for path, write in writers_for(outcome, main, self.settings).items():
-            if path in wanted and path != floats:
-                write(path)
+        writers = writers_for(outcome, self.output, self.settings)
+        for path in outputs_of(self.output, self.settings):
+            if path in writers and (draft := _draft(floats.parent, path)) != floats:
+                writers[path](draft)
 
 
 def outputs_of(output: Path, settings: BatchSettings) -> list[Path]:
@@ -106,9 +107,13 @@ def _reads_result(settings: BatchSettings) -> bool:
     return bool(settings.bits != "32" or settings.report or settings.keep or settings.keep_every)
 
 
+def _draft(folder: Path, output: Path) -> Path:
+    return folder / f".{output.name}{UNFINISHED}"
+
+
 @contextmanager
 def _workshop(outputs: list[Path], with_receipt: bool, overwrite: bool, inputs: list[Path]) -> Iterator[Path]:
-    """A hidden folder whose files of these names are published at the end.
+    """A hidden folder whose drafts of the outputs are published at the end.
 
     Its name is this run's alone: a cluster's workers may still be writing for a run that was killed.
     """
@@ -123,6 +128,6 @@ def _workshop(outputs: list[Path], with_receipt: bool, overwrite: bool, inputs: 
             error.args = (str(error).replace(str(folder), str(main.absolute().parent)),)
             raise
         for path, temporary in zip(paths, temporaries, strict=True):
-            if (folder / path.name).exists():
-                (folder / path.name).replace(temporary)
+            if (draft := _draft(folder, path)).exists():
+                draft.replace(temporary)
         shutil.rmtree(work)

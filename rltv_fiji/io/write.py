@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -25,7 +26,7 @@ _WRITERS = {
     **dict.fromkeys((".ome.tif", ".ome.tiff", ".ome.btf"), "ome"),
     **dict.fromkeys((".ome.zarr", ".zarr"), "ome_zarr"),
 }
-_SLAB_VOXELS = 2**23
+_SLAB_VOXELS = 2**20
 _TOP = 65535
 
 
@@ -124,12 +125,12 @@ def _writer(path: Path) -> ModuleType:
     return import_module(f"rltv_fiji.io.{_WRITERS[image_suffix(path)]}")
 
 
-def _slabs(volume: Volume) -> Iterator[tuple[tuple[int, int, slice], NDArray[Any]]]:
+def _slabs(volume: Volume) -> Iterator[tuple[tuple[int, int, slice, slice], NDArray[Any]]]:
     frames, channels, planes, height, width = volume.shape
-    step = max(1, _SLAB_VOXELS // (height * width))
+    deep, tall = max(1, _SLAB_VOXELS // (height * width)), max(1, _SLAB_VOXELS // width)
     for frame, channel in np.ndindex(frames, channels):
-        for start in range(0, planes, step):
-            key = frame, channel, slice(start, start + step)
+        for plane, row in product(range(0, planes, deep), range(0, height, tall)):
+            key = frame, channel, slice(plane, plane + deep), slice(row, row + tall)
             yield key, np.asarray(volume.pixels[key])
 
 

@@ -9,6 +9,7 @@ from rltv_fiji.settings.deconvolve import MethodOptions
 from rltv_fiji.volume import Stack
 
 DENOISING_BYTES = 26  # for each voxel, at its peak
+WAVELET_GRID = 16  # a part that begins at a multiple of this has the wavelets of the whole
 
 
 def clean(
