@@ -15,7 +15,6 @@ from rltv_fiji.compute.solver import Sums
 from rltv_fiji.compute.voxel import BORDER, Levels, Weights, f32
 
 _NO_WEIGHTS = Weights(*[f32(0)] * len(Weights._fields))
-_NO_SEED = f32(-1)
 
 
 class CpuSolver:
@@ -36,14 +35,14 @@ class CpuSolver:
 
             def from_image(transform: PlaneTransform, z: int) -> tuple[float, float]:
                 self._compare(transform, z, seed=True)
-                return self._update(transform, z, _NO_WEIGHTS, levels.background)
+                return self._update(transform, z, _NO_WEIGHTS, seed=True)
 
             return self._sweep(from_image)[1]
         self._convolution.transform_planes(
             lambda t, z: self._compare(t, z, seed=True), self._field_planes, False
         )
         self._convolution.back_project()
-        return self._sweep(lambda t, z: self._update(t, z, _NO_WEIGHTS, levels.background))[1]
+        return self._sweep(lambda t, z: self._update(t, z, _NO_WEIGHTS, seed=True))[1]
 
     def step(self, weights: Weights, blurred: Floats | None = None) -> Sums:
         def compare(transform: PlaneTransform, z: int) -> float:
@@ -54,7 +53,7 @@ class CpuSolver:
         self._convolution.blur()
         divergence = sum(self._convolution.transform_planes(compare, self._field_planes))
         self._convolution.back_project()
-        return Sums(*self._sweep(lambda t, z: self._update(t, z, weights, _NO_SEED)), divergence)
+        return Sums(*self._sweep(lambda t, z: self._update(t, z, weights)), divergence)
 
     def estimate(self) -> Floats:
         return self._estimate[self._geometry.inside]
@@ -73,13 +72,13 @@ class CpuSolver:
         return divergence if z in self._counted_planes else 0.0
 
     def _update(
-        self, transform: PlaneTransform, z: int, weights: Weights, seed_background: np.float32
+        self, transform: PlaneTransform, z: int, weights: Weights, seed: bool = False
     ) -> tuple[float, float]:
         coverage: Coverage = self._geometry.coverage
         written = self._roots.take()
         sums = kernels.update_plane(
             transform.pairs, self._roots.around(z), self._estimate[z], written,
-            coverage, z, self._counted, weights, seed_background, self._rows(),
+            coverage, z, self._counted, weights, self._levels, seed, self._rows(),
         )  # fmt: skip
         self._roots.replace(z, written)
         return sums if z in self._counted_planes else (0.0, 0.0)

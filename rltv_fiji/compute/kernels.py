@@ -65,13 +65,14 @@ def update_plane(
     z: int,
     counted: Box,
     weights: Weights,
-    seed_background: np.float32,
+    levels: Levels,
+    seed: bool,
     rows: Floats,
 ) -> tuple[float, float]:
     """Turn the back-projection into the point from which the next iteration starts.
 
-    Return the sums of the estimate's change and of its new values. If `seed_background` is not negative, the
-    back-projection is that of the image, and becomes the first estimate.
+    Return the sums of the estimate's change and of its new values. With `seed`, the back-projection is
+    that of the image, and becomes the first estimate.
     """
     (height, width), length = estimate.shape, rows.shape[1] - BORDER
     seen, divergence, bending, moved = rows[2, :width], rows[3, :width], rows[4, :width], rows[5, :width]
@@ -87,9 +88,9 @@ def update_plane(
             if y == 0 or coverage.row_of[y] != coverage.row_of[y - 1]:
                 for x in range(width):
                     seen[x] = coverage.table[z, coverage.row_of[y], coverage.column_of[x]]
-            if seed_background >= 0:
+            if seed:
                 for x in range(width):
-                    current[x] = values[x] = voxel.first_estimate(values[x], seen[x], seed_background)
+                    current[x] = values[x] = voxel.first_estimate(values[x], seen[x], levels)
             else:
                 for x in range(width):
                     values[x] = voxel.rl_excess(values[x], seen[x])

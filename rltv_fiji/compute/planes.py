@@ -53,6 +53,7 @@ class PlaneTransform:
     def inverse(self, spectrum: NDArray[np.complex64]) -> None:
         self._inverse_y.update_arrays(spectrum[:, : self._rows], self._turned_rows)
         self._inverse_y.execute()
+        self._turned[:, 2 * self._rows : 4 * len(self.pairs)] = 0  # the partner of an odd last row
         _join_pairs(self._turned, self._along_x, self._columns)
         self._inverse_x.execute()
 

@@ -48,6 +48,7 @@ class Levels(NamedTuple):
     offset: Real
     scale: Real
     background: Real
+    mean: Real  # of the light
 
 
 @inlined
@@ -65,10 +66,11 @@ def compare(recorded: Real, blurred: Real, background: Real) -> tuple[Real, Real
 
 
 @inlined
-def first_estimate(back_projected: Real, coverage: Real, background: Real) -> Real:
+def first_estimate(back_projected: Real, coverage: Real, levels: Levels) -> Real:
     """The back-projected image above the background. Some is left below it, since zero could never grow."""
-    smooth = back_projected / max(coverage, _LEAST_COVERAGE)
-    return max(smooth - background, f32(0.05) * smooth, ZERO)
+    unseen = max(_LEAST_COVERAGE - coverage, ZERO)  # the far corners of the margin begin at the mean
+    smooth = (back_projected + unseen * levels.mean) / (coverage + unseen)
+    return max(smooth - levels.background, f32(0.05) * smooth, ZERO)
 
 
 @inlined

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.evidence import unexplained_detail, white_noise_like
+from rltv_fiji.restore.evidence import is_too_sharp, white_noise_like
 from rltv_fiji.restore.loop import Problem
 from rltv_fiji.restore.noise import Detector, estimate_detector
 from rltv_fiji.restore.recipe import Exposure, Recipe, stable_roughness
@@ -19,7 +19,6 @@ from rltv_fiji.volume import Pixels, Spacing, Stack
 
 _TAU_LIMIT = 500
 _CAUTIOUS = {"tv": 0.002, "roughness": 0.002, "floor": 0.0, "iterations": 8, "temperature": 0.01}
-_MOST_UNEXPLAINED = 0.1
 
 
 @dataclass(frozen=True)
@@ -87,10 +86,8 @@ def _tune(
         return replace(recipe, temperature=chosen), ()
 
     noise = white_noise_like(detector, sample)
-    if (
-        "iterations" in free
-        and unexplained_detail(problems[0], recipe, noise, device, threads) > _MOST_UNEXPLAINED
-    ):
+    plain = Recipe(offset=recipe.offset, iterations=_iteration_limit(problems[0].psf, Recipe()) // (2 if noise else 1))
+    if "iterations" in free and is_too_sharp(problems[0], problems[0].solver(plain, device, threads), plain, noise):
         monitor.warn(
             "The image is sharper than this PSF allows, so it is returned as it is. It may be deconvolved "
             "already, or the PSF or the voxel size is wrong. Give a number of iterations to restore it anyway."
@@ -150,7 +147,7 @@ def _guesses(problem: Problem, recipe: Recipe, noise: Detector) -> dict[str, flo
     width = max(focus.sum() / np.linalg.norm(focus), 3)  # the side of the area that it covers, in pixels
     return {
         "tv": float(np.clip(0.075 * scatter * width, 1e-5, 0.05)),
-        "roughness": float(np.clip(0.0012 * scatter * width**4, 1e-5, 2 * stable_roughness(problem.spacing))),
+        "roughness": float(np.clip(0.0012 * scatter * width**4, 1e-5, 2 * stable_roughness(problem.steps_um))),
     }
 
 

@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from rltv_fiji.compute.solver import Solver
 from rltv_fiji.restore.loop import Problem, in_grey_levels, iterate
 from rltv_fiji.restore.noise import Detector, estimate_detector
 from rltv_fiji.restore.recipe import Recipe
 from rltv_fiji.volume import Stack
 
 _BINNINGS = (2, 3, 4)
-_FIT_ITERATIONS = 20
+# An image whose noise can be measured is a recorded one, and a somewhat wrong PSF still improves it.
+_MOST_UNEXPLAINED_IF_NOISY, _MOST_UNEXPLAINED = 0.1, 0.015
 
 
 def white_noise_like(detector: Detector, sample: Stack) -> Detector | None:
@@ -25,9 +27,7 @@ def white_noise_like(detector: Detector, sample: Stack) -> Detector | None:
     for factor in _BINNINGS:
         binning = [factor if size >= 8 * factor else 1 for size in sample.shape]
         binning[0] = min(binning[0], 2) if abs(detector.correlation[0]) > 0.15 else 1
-        trimmed = sample[tuple(slice(size - size % b) for size, b in zip(sample.shape, binning, strict=True))]
-        blocks = [n for size, b in zip(trimmed.shape, binning, strict=True) for n in (size // b, b)]
-        binned = estimate_detector(trimmed.reshape(blocks).mean((1, 3, 5), dtype=np.float32))
+        binned = estimate_detector(_binned(sample, binning))
         if binned.reliable:
             return _widened(binned, math.prod(binning))
     return None
@@ -38,21 +38,26 @@ def _widened(detector: Detector, voxels: int) -> Detector:
     return replace(detector, gain=detector.gain * voxels * shared)
 
 
-def unexplained_detail(
-    problem: Problem, recipe: Recipe, noise: Detector | None, device: str, threads: int | None
-) -> float:
-    """Of the detail that the PSF would blur away, the share that no object can produce through that PSF.
+def is_too_sharp(problem: Problem, solver: Solver, plain: Recipe, noise: Detector | None) -> bool:
+    """Whether much of the image's detail is such that no object could produce it through this PSF.
 
-    It is near 0 for a recorded image, and large for one that is already sharper than the PSF allows.
+    `plain` is RL with no penalty, which fits whatever can be fitted.
     """
-    plain = Recipe(offset=recipe.offset, iterations=_FIT_ITERATIONS)
-    fits = {count: np.empty(problem.image.shape, np.float32) for count in (1, _FIT_ITERATIONS)}
-    for _ in iterate(problem.solver(plain, device, threads), problem, plain, fits):
+    fits = {count: np.empty(problem.image.shape, np.float32) for count in (1, plain.iterations)}
+    for _ in iterate(solver, problem, plain, fits):
         pass
-    variance = float(noise.variance(problem.image).mean()) if noise else 0.0
-    first, last = (
-        float(np.square(in_grey_levels(fit, problem, plain) - problem.image, dtype=np.float64).mean())
-        for fit in fits.values()
-    )
+    # Local means of the residual hold little of the noise, and most of what the PSF cannot explain.
+    window = [min(3, size) for size in problem.image.shape]
+    residuals = [in_grey_levels(fit, problem, plain) - problem.image.astype("f8") for fit in fits.values()]
+    first, last = (float(np.square(_binned(residual, window)).mean()) for residual in residuals)
+    variance = float(noise.variance(problem.image).mean()) / math.prod(window) if noise else 0.0
+    rounding = (1e-4 * float(np.abs(problem.image).max())) ** 2
+    most = _MOST_UNEXPLAINED_IF_NOISY if noise else _MOST_UNEXPLAINED
     # The noise estimate may be well off, so only a misfit clearly beyond it counts.
-    return max(last - 1.5 * variance, 0) / max(first - variance, 1e-300)
+    return last - 1.5 * variance - rounding > most * abs(first - variance)
+
+
+def _binned(stack: Stack, binning: list[int]) -> Stack:
+    trimmed = stack[tuple(slice(size - size % b) for size, b in zip(stack.shape, binning, strict=True))]
+    blocks = [n for size, b in zip(trimmed.shape, binning, strict=True) for n in (size // b, b)]
+    return trimmed.reshape(blocks).mean((1, 3, 5))

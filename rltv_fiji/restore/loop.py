@@ -31,6 +31,11 @@ class Problem:
     counted: Region = EVERYTHING  # the part that is measured and returned
     truth: Stack | None = None  # of that part
 
+    @property
+    def steps_um(self) -> Spacing:
+        """The spacing, where a single plane has no neighbour at any distance."""
+        return self.spacing if len(self.image) > 1 else (math.inf, *self.spacing[1:])
+
     def solver(self, recipe: Recipe, device: str = "cpu", threads: int | None = None) -> Solver:
         return make_solver(Geometry(self.image.shape, self.psf, recipe.classic), device, threads)
 
@@ -108,7 +113,7 @@ def iterate(
     for iteration in range(1, recipe.iterations + 1):
         began = time.perf_counter()
         sums = solver.step(
-            recipe.weights(iteration, problem.spacing, exposure), (blurred or {}).get(iteration)
+            recipe.weights(iteration, problem.steps_um, exposure), (blurred or {}).get(iteration)
         )
         if not math.isfinite(sum(sums)):
             raise RltvError(

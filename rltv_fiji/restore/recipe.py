@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from rltv_fiji.compute.voxel import Levels, Weights, f32
 from rltv_fiji.volume import Spacing
 
-# The thesis's TV steps by λ however small a difference is, so flat regions flicker and τ never settles.
-# Differences within a few such steps are therefore smoothed in proportion, except in the classic iteration.
-_SOFTNESS = 7.0
+_STIFFEST = 1.2  # with momentum, a step that corrects a ripple by more than 4/3 of it makes it grow
+_LONGEST_TV_STEP = 0.04
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,13 @@ class Recipe:
     def weights(self, iteration: int, spacing: Spacing, exposure: "Exposure") -> Weights:
         per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
         accelerated = self.momentum and not self.classic
-        stride = exposure.stride(self) if accelerated and not self.temperature else 1.0
-        damping = min(stride, stable_roughness(spacing) / self.roughness) if self.roughness else stride
+        damping, softness = 1.0, 0.0
+        if not self.classic:
+            stride = exposure.stride(self) if accelerated and not self.temperature else 1.0
+            damping, softness = self._stable_step(stride, spacing)
         return Weights(
             tv=f32(self.tv),
-            softness=f32(0 if self.classic else _SOFTNESS * self.tv * damping),
+            softness=f32(softness),
             roughness=f32(self.roughness),
             temperature=f32(self.temperature),
             log_unit=f32(math.log(exposure.mean_light(self) * exposure.scale(self) or 1)),
@@ -43,6 +44,17 @@ class Recipe:
             per_z=f32(per_z),
             per_y=f32(per_y),
         )
+
+    def _stable_step(self, stride: float, spacing: Spacing) -> tuple[float, float]:
+        """The step's length and TV's softness at which the two penalties together damp the finest ripple.
+
+        The thesis's TV steps by λ however small a difference is, so flat regions flicker, τ never settles and
+        rounding errors grow. Here differences within a few such steps are smoothed in proportion.
+        """
+        rough = self.roughness / stable_roughness(spacing)
+        damping = stride / max(1, stride * rough / (0.6 if self.tv else 1), stride * self.tv / _LONGEST_TV_STEP)
+        room = _STIFFEST * (1 - damping * rough)
+        return damping, damping * self.tv * _steepest(spacing) / room if self.tv else 0.0
 
 
 @dataclass(frozen=True)
@@ -84,10 +96,15 @@ class Exposure:
 
     def levels(self, recipe: Recipe) -> Levels:
         zero, scale = self.zero(recipe), self.scale(recipe)
-        return Levels(f32(zero), f32(scale), f32((self.background(recipe) - zero) * scale))
+        background, mean = (self.background(recipe) - zero) * scale, self.mean_light(recipe) * scale
+        return Levels(f32(zero), f32(scale), f32(background), f32(mean))
 
 
 def stable_roughness(spacing: Spacing) -> float:
     """The largest weight at which a full step with momentum still damps the finest ripple."""
-    steepest = 4 * sum((spacing[2] / step) ** 2 for step in spacing)
-    return 2.4 / steepest**2
+    return 2 * _STIFFEST / _steepest(spacing) ** 2
+
+
+def _steepest(spacing: Spacing) -> float:
+    """The Laplacian's largest eigenvalue."""
+    return 4 * sum((spacing[2] / step) ** 2 for step in spacing)

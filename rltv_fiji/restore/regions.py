@@ -15,7 +15,7 @@ _SAMPLE_PIECES = 16
 
 
 def informative_regions(found: Survey, psf_shape: Shape) -> list[Region]:
-    """Where there is most detail, since that is where a restoration gains or loses. They do not overlap."""
+    """Where there is most detail, since that is where a restoration gains or loses. They overlap by half at most."""
     shape = tuple(int(cuts[-1]) for cuts in found.cuts)
     size = _region_shape(shape, psf_shape)
     count = min(max(_BUDGET // _with_margins(size, psf_shape), 1), 3)
@@ -38,7 +38,7 @@ def informative_regions(found: Survey, psf_shape: Shape) -> list[Region]:
         regions.append(
             tuple(slice(first, first + length) for first, length in zip(corner, size, strict=True))
         )
-        worth[np.ix_(*(abs(s - c) < n for s, c, n in zip(starts, corner, size, strict=True)))] = -1
+        worth[np.ix_(*(abs(s - c) < n / 2 for s, c, n in zip(starts, corner, size, strict=True)))] = -1
     return regions
 
 

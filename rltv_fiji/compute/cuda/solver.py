@@ -73,7 +73,7 @@ class CudaSolver:
     def _update(self, weights: Weights, seed: bool) -> Sums:
         self._sweeps.reverse()
         update, mirror = self._sweeps[0]
-        update(self._counted, weights, self._levels.background, seed)
+        update(self._counted, weights, self._levels, seed)
         mirror()
         for fold in self._folds:
             fold()

@@ -72,7 +72,7 @@ def update(
     sums: Array,
     counted: Box,
     weights: Weights,
-    background: Real,
+    levels: Levels,
     seed: bool,
 ) -> None:
     """Turn the back-projection into the point from which the next iteration starts.
@@ -94,7 +94,7 @@ def update(
         z = _plane(slab, n)
         projected, seen, old = planes[z, y, x], coverage[z, row, column], estimate[z, y, x]
         if seed:
-            new = old = ahead = voxel.first_estimate(projected, seen, background)
+            new = old = ahead = voxel.first_estimate(projected, seen, levels)
         else:
             excess = voxel.rl_excess(projected, seen)
             advanced = _advance(roots, z, y, x, excess, weights)
