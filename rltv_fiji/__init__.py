@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from rltv_fiji.commands.table import COMMANDS
-
-__version__ = "0.1.0"
+from rltv_fiji.version import __version__ as __version__
 
 _FUNCTIONS = {command.python_name: command for command in COMMANDS.values()}
 _MODULE_OF = {

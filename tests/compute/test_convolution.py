@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy import ndimage, signal
+
+from rltv_fiji.compute import voxel
+from rltv_fiji.compute.convolution import Convolution
+from rltv_fiji.compute.geometry import Geometry
+from rltv_fiji.compute.voxel import Weights, f32
+
+
+def random_geometry(seed):
+    rng = np.random.default_rng(seed)
+    psf = rng.random(2 * rng.integers(0, 7, 3) + 1).astype("f4")
+    if seed % 3 == 0:
+        psf = psf + psf[:, ::-1, ::-1]
+    return rng, Geometry(tuple(rng.integers(1, 40, 3).tolist()), psf / psf.sum(), periodic=seed % 2 == 0)
+
+
+def applied(geometry, stack, operation):
+    convolution = Convolution(geometry, threads=2)
+    convolution.transform_planes(lambda transform, z: transform.load(stack[z]), range(len(stack)), inverse=False)
+    operation(convolution)
+    planes = convolution.transform_planes(lambda transform, z: transform.unload().copy(), range(len(stack)))
+    return np.array(planes)[:, : stack.shape[1], : stack.shape[2]]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_blur_is_scipys_convolution(seed):
+    rng, geometry = random_geometry(seed)
+    estimate = rng.random(geometry.shape).astype("f4")
+    halves = [size // 2 for size in geometry.psf.shape]
+    if geometry.periodic:
+        world = np.pad(estimate, [(half, half) for half in halves], "wrap")
+    else:
+        world = np.pad(estimate, [(halves[0] - geometry.margin[0],) * 2, (0, 0), (0, 0)], "edge")
+    expected = signal.fftconvolve(world.astype("f8"), geometry.psf, "valid")
+    np.testing.assert_allclose(applied(geometry, estimate, Convolution.blur)[geometry.inside], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_back_projection_is_the_adjoint_and_coverage_that_of_the_field(seed):
+    rng, geometry = random_geometry(seed)
+    estimate, image, mask = rng.random(geometry.shape), np.zeros(geometry.shape), np.zeros(geometry.shape)
+    image[geometry.inside], mask[geometry.inside] = rng.random(geometry.field), 1
+    forward = applied(geometry, estimate, Convolution.blur)
+    backward = applied(geometry, image, Convolution.back_project)
+    assert (forward * image).sum() == pytest.approx((estimate * backward).sum(), rel=1e-5)
+    table, rows, columns = geometry.coverage
+    seen = applied(geometry, mask, Convolution.back_project)
+    np.testing.assert_allclose(table[:, rows][:, :, columns], seen, atol=1e-5)
+
+
+def test_log_is_numpys():
+    values = np.geomspace(1e-12, 1e12, 997).astype("f4")
+    np.testing.assert_allclose([voxel.log(value) for value in values], np.log(values), rtol=3e-7, atol=2e-7)
+
+
+def test_bending_is_the_laplacian_twice():
+    roots = np.random.default_rng(0).random((5, 5, 5)).astype("f4")
+    weights = Weights(*[f32(0)] * len(Weights._fields))._replace(per_z=f32(0.4), per_y=f32(0.9))
+
+    def laplacian(values):
+        return sum(w**2 * ndimage.convolve1d(values, [1, -2, 1], a) for a, w in enumerate((0.4, 0.9, 1)))
+
+    expected = laplacian(laplacian(roots.astype("f8")))[2, 2, 2]
+    assert voxel.bending(tuple(roots), 0, 0, weights) == pytest.approx(expected, rel=1e-4)
