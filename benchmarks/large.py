@@ -74,18 +74,16 @@ def stacks(folder, block, psf, iterations):
     ]
     write(folder / "in.tif", block, (8, 32, 32))
     start_up = [deconvolve(folder / "in.tif", *fixed) for _ in range(2)][-1].cpu_s
-    print(
-        f"{'stack':20}{'GB':>6}{'limit':>7}{'peak MB':>9}{'wall s':>8}{'CPU s':>8}{'CPU ns/voxel':>14}  tile size"
-    )
+    print(f"{'stack':20}{'GB':>6}{'limit':>7}{'peak MB':>9}{'wall s':>8}{'CPU s':>8}{'ns/voxel':>10}  tiles")
     for shape, limit in STACKS.items():
         (folder / "x.tif").unlink()
         cost = deconvolve(
             write(folder / "in.tif", block, shape), *fixed, *["--max-memory", limit] * bool(limit)
         )
-        voxels, recorded = math.prod(shape), read_settings(folder / "x.tif")
+        voxels, tiles = math.prod(shape), read_settings(folder / "x.tif").get("tile_size", "")
         print(
             f"{shape!s:20}{2 * voxels / 1e9:6.2f}{limit or '':>7}{cost.peak_mb:9.0f}{cost.wall_s:8.1f}"
-            f"{cost.cpu_s:8.1f}{1e9 * (cost.cpu_s - start_up) / voxels:14.1f}  {recorded.get('tile_size', '')}",
+            f"{cost.cpu_s:8.1f}{1e9 * (cost.cpu_s - start_up) / voxels:10.1f}  {tiles}",
             flush=True,
         )
 

@@ -16,6 +16,7 @@ from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.prepare import spell
 from rltv_fiji.restore.clean import WAVELET_GRID
 
+_PLANE_TILE = (1, 2048, 2048)  # a plane uses one thread, so a very large one is divided for speed alone
 _WASTEFUL = 3.0  # times the work of the undivided stack
 
 
@@ -46,14 +47,15 @@ def lay_out(plan: Plan, workers: Workers, with_truth: bool, monitor: Monitor) ->
             (bytes_needed(m.geometry(window), 1, settings.device) for m in methods.values()), default=0
         )
 
-    def fits(window: Shape, lanes: int = 1) -> bool:
+    def fits(window: Shape) -> bool:
         on_card = workers.card_room is None or card_bytes(window) <= workers.card_room
-        return on_card and lanes * task_bytes(window) <= workers.room
+        return on_card and task_bytes(window) <= workers.room
 
     halos = np.max([[0] * 3, *(halo_for(m.psf, m.choice.recipe) for m in methods.values())], axis=0).tolist()
     grid = WAVELET_GRID if settings.denoise else 1
     axes = tuple(Axis(*pair, settings.classic, grid) for pair in zip(image.stack_shape, halos, strict=True))
-    tiling = choose_tiling(axes, settings.tile_size, fits)
+    large_plane = image.stack_shape[0] == 1 and np.prod(image.stack_shape) > 4 * np.prod(_PLANE_TILE)
+    tiling = choose_tiling(axes, settings.tile_size or (_PLANE_TILE if large_plane else None), fits)
     if not fits(tiling.window):
         host = task_bytes(tiling.window) > workers.room
         needs, has = (

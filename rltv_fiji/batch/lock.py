@@ -59,6 +59,11 @@ def alike(first: Volume, second: Volume) -> bool:
     )
 
 
+def needs_lock(settings: DeconvolveSettings) -> bool:
+    """Whether anything is left to choose."""
+    return any(getattr(settings, option) is None for option in chosen_values({}, 1, settings))
+
+
 def make_lock(images: Sequence[Volume], psfs: Psfs, settings: DeconvolveSettings, monitor: Monitor) -> Lock:
     """Each channel is chosen on a file in which it shows something: a control may be blank."""
     monitor = replace(monitor, log=[])

@@ -141,7 +141,7 @@ def stack_label(image: Volume, frame: int, channel: int) -> str:
 
 
 def of_channel(settings: DeconvolveSettings, channel: int, count: int) -> DeconvolveSettings:
-    return settings.replace(**{name: settings.of_channel(name, channel, count) for name in CHOSEN})
+    return settings.model_copy(update={name: settings.of_channel(name, channel, count) for name in CHOSEN})
 
 
 def chosen_values(recipes: dict[int, Recipe], count: int, settings: DeconvolveSettings) -> dict[str, Any]:

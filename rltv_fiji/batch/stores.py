@@ -1,6 +1,8 @@
 """Where results and iterates are put while they are made: in memory, or in files where that is short."""
 
+import os
 import shutil
+import socket
 import tempfile
 import weakref
 from collections.abc import Sequence
@@ -10,6 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import platformdirs
+import psutil
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.geometry import Region, Shape
@@ -33,8 +36,17 @@ class OwnFolder:
         parent = platformdirs.user_cache_path("rltv-fiji", appauthor=False) / "results"
         with write_errors(parent):
             parent.mkdir(parents=True, exist_ok=True)
-            self.path = Path(tempfile.mkdtemp(dir=parent))
+            _remove_orphans(parent)
+            self.path = Path(tempfile.mkdtemp(prefix=f"{socket.gethostname()}@{os.getpid()}@", dir=parent))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+def _remove_orphans(parent: Path) -> None:
+    """The folders of this machine's processes that were killed."""
+    for folder in parent.glob("*@[0-9]*@*"):
+        host, process, _ = folder.name.rsplit("@", 2)
+        if host == socket.gethostname() and not psutil.pid_exists(int(process)):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @dataclass(frozen=True)

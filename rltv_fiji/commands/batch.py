@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rltv_fiji.batch.hyperstack import Run
 from rltv_fiji.batch.lanes import side_by_side
-from rltv_fiji.batch.lock import alike, make_lock
+from rltv_fiji.batch.lock import alike, make_lock, needs_lock
 from rltv_fiji.batch.plan import Psfs
 from rltv_fiji.batch.receipts import Receipt, fingerprint
 from rltv_fiji.batch.sources import RESULT, Source, find_images, names_one_file
@@ -110,7 +110,7 @@ class _BatchRun:
                 compare_with_receipt(entry, job, self.settings)
         if _waiting(entries):
             with open_workers(self.settings, self.monitor) as workers:
-                if self.settings.choose == "once":
+                if self.settings.choose == "once" and needs_lock(self.settings):
                     self._lock(entries, workers)
                 self._warn_of_failures(entries)
                 self._restore(_waiting(entries), workers)
@@ -179,9 +179,8 @@ class _BatchRun:
         assert entry.image
         began, lock = time.perf_counter(), entry.lock
         own = Monitor(monitor.part(0, 1, str(entry.source)).progress, lambda message: None)
-        settings = self.settings.replace(
-            overwrite=entry.overwrite, scene=entry.source.scene or self.settings.scene
-        )
+        scene = entry.source.scene or self.settings.scene
+        settings = self.settings.model_copy(update={"overwrite": entry.overwrite, "scene": scene})
 
         def receipt(result: Path, runs: list[Run]) -> Receipt:
             entry.figures = _figures(runs, [*(lock.log if lock else ()), *own.log], began)

@@ -71,7 +71,7 @@ class Stream:
             runs = [run for run in runs if run.channel in plan.channels]
             if receipt:
                 receipt(_draft(folder, self.output), runs).write(_draft(folder, receipt_path(self.output)))
-        for path in outputs_of(self.output, settings.replace(keep=1, report=True)):
+        for path in outputs_of(self.output, settings.model_copy(update={"keep": 1, "report": True})):
             if path not in outputs and path.exists():
                 monitor.warn(f"'{path}' is of an earlier run, not of this result.")
         return runs

@@ -1,4 +1,6 @@
 import gc
+import socket
+import subprocess
 import sys
 import tracemalloc
 
@@ -50,6 +52,8 @@ def short_of_memory(monkeypatch, tmp_path):
 def test_by_default_a_job_fits_what_is_free_and_large_results_lie_on_disk(short_of_memory, tmp_path):
     image = recorded((24, 200, 230))
     whole = restored(image, keep_every=2, **FIXED)
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        (tmp_path / "results" / f"{socket.gethostname()}@{ended.pid}@left" / "over").mkdir(parents=True)
     short_of_memory()
     tiled = restored(image, keep_every=2, **FIXED)
     assert tiled.layout.tiling.divided and len(list(tmp_path.glob("results/*/*"))) == 3
