@@ -26,26 +26,36 @@ job raises `Cancelled` soon after `cancel()` returns true.
 def function_for(command: Command) -> Callable[..., Any]:
     """The command's images are the positional parameters, and its options the keywords."""
     model = command.settings
-    names = [wanted.name for wanted in model.inputs]
+    image_names = [wanted.name for wanted in model.inputs]
+    names = [*image_names, *model.positional]
 
     def call(
-        *images: Any,
+        *first: Any,
         settings: PathLike | Settings | Mapping[str, Any] | None = None,
         progress: Callable[[float, str], object] = Monitor.on_progress,
         cancel: Callable[[], bool] = Monitor.cancelled,
         **options: Any,
     ) -> Outcome:
-        if len(images) > len(names):
-            raise TypeError(f"{command.python_name}() takes the images {names}; give options as keywords.")
-        given = {name: options.pop(name, None) for name in names} | dict(zip(names, images, strict=False))
-        values = model.build(_stored(settings) | options)
-        return run_command(command, given, values, Monitor(on_progress=progress, cancelled=cancel))
+        if len(first) > len(names):
+            raise TypeError(f"{command.python_name}() takes {names} by place; give options as keywords.")
+        given = options | dict(zip(names, first, strict=False))
+        values = _stored(settings) | {
+            name: v for name, v in given.items() if v is not None or name not in names
+        }
+        images = {name: values.pop(name, None) for name in image_names}
+        return run_command(
+            command, images, model.build(values), Monitor(on_progress=progress, cancelled=cancel)
+        )
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [
         inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None) for name in names
     ]
-    parameters += [inspect.Parameter(o.field, keyword, default=o.default) for o in model.options()]
+    parameters += [
+        inspect.Parameter(o.field, keyword, default=o.default)
+        for o in model.options()
+        if o.field not in names
+    ]
     parameters += [
         inspect.Parameter(name, keyword, default=None) for name in ("settings", "progress", "cancel")
     ]

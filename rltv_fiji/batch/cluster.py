@@ -77,7 +77,8 @@ class Cluster:
         unpack: Callable[[int, Any], Any] = lambda index, value: value,
         most: int = _MOST_QUEUED,
     ) -> list[Any]:
-        waiting, values = enumerate(orders), {}
+        waiting = enumerate(orders)
+        values: dict[int, Any] = {}
         running: dict[Any, int] = {}
         finished: SimpleQueue[Any] = SimpleQueue()
         try:
@@ -123,8 +124,8 @@ def open_cluster(settings: DeconvolveSettings, monitor: Monitor) -> Iterator[Clu
             cleanup.callback(client.close)
         workers = _wait_for_workers(client, monitor)
         counts = [worker["nthreads"] for worker in workers]
-        limits = [int(_SHARE_OF_WORKER * w["memory_limit"]) for w in workers if w["memory_limit"]]
-        limit = min(limits + [settings.max_memory] * bool(settings.max_memory) or [_UNSTATED_LIMIT])  # type: ignore[type-var]
+        limits = [int(_SHARE_OF_WORKER * (w["memory_limit"] or 0)) for w in workers]
+        limit = min(filter(None, [*limits, settings.max_memory]), default=_UNSTATED_LIMIT)
         monitor.note(f"Computing on {len(workers)} worker(s), in at most {spell_bytes(limit)} each.")
         cluster = Cluster(client, sum(counts), settings.threads or min(counts), room_within(limit), None)
         if settings.device != "cpu":

@@ -58,9 +58,8 @@ class Axis:
         width = math.ceil((self.length + 2 * self.halo * (count - 1)) / count) + self.grid - 1
         return min(width + (self.length - width) % self.grid, self.length)
 
-    def counts(self, most: int | None) -> list[int]:
+    def counts(self, most: int) -> list[int]:
         """The numbers of tiles that are worth trying, rising. None has cores much thinner than its halo."""
-        most = most or self.length
         thinnest = min(max(self.halo // 2, 1), most)
         counts = {math.ceil(self.length / size) for size in range(thinnest, min(most, self.length) + 1)}
         return sorted({count if self.window(count) < self.length else 1 for count in counts or {1}})
@@ -135,7 +134,7 @@ def choose_tiling(
     axes: tuple[Axis, ...], most: Sequence[int] | None, fits: Callable[[Shape], bool]
 ) -> Tiling:
     """The least work among the tilings whose window `fits`; if none does, the smallest window."""
-    options = [axis.counts(size) for axis, size in zip(axes, most or [None] * 3, strict=True)]
+    options = [axis.counts(size) for axis, size in zip(axes, most or [a.length for a in axes], strict=True)]
     fewest, smallest = (Tiling(axes, tuple(counts[end] for counts in options)) for end in (0, -1))
     if fits(fewest.window):
         return fewest

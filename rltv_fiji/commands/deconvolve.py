@@ -17,15 +17,10 @@ from rltv_fiji.commands.deconvolution import Deconvolution, describe
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.settings.deconvolve import DeconvolveSettings
-from rltv_fiji.settings.work import WorkOptions
 from rltv_fiji.volume import Volume
 
 PLANNING = 0.25  # of the progress bar
 _SHARE_HELD = 0.4  # of the memory, for the result and its iterates
-
-
-class _WithWork(DeconvolveSettings, WorkOptions):
-    pass
 
 
 def deconvolve(
@@ -35,8 +30,6 @@ def deconvolve(
     psf: list[Volume],
     truth: Volume | None = None,
 ) -> Deconvolution:
-    if not isinstance(settings, WorkOptions):
-        settings = _WithWork.build(settings.model_dump(exclude_defaults=True))
     check_truth(truth, image)
     with open_workers(settings, monitor) as workers:
         planning = partial(make_plan, image, Psfs(psf), settings)
@@ -63,7 +56,7 @@ def _make_room(plan: Plan, most_bytes: int, monitor: Monitor) -> tuple[Any, Iter
     iterate_bytes = FLOAT.itemsize * math.prod(shape[2:]) * most_iterates(plan)
     folder = OwnFolder() if result_bytes + iterate_bytes > most_bytes else None
     keeping = plan.settings.keep or plan.settings.keep_every
-    iterates = Iterates(shape[2:], folder and folder.path, folder) if keeping else None
+    iterates = Iterates(shape[2:], folder.path if folder else None, folder) if keeping else None
     if not folder:
         return np.empty(shape, FLOAT), iterates, result_bytes + iterate_bytes
     if result_bytes <= most_bytes:

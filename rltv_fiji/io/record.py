@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-import rltv_fiji
+from rltv_fiji.version import __version__
 from rltv_fiji.volume import Channel, Volume
 
 PREFIX = "rltv_fiji_"  # ImageJ's getInfo finds no key with a dot in it
 
 
 def make_record(volume: Volume, settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    record: dict[str, Any] = {"version": rltv_fiji.__version__}
+    record: dict[str, Any] = {"version": __version__}
     if settings is not None:
         record["settings"] = dict(settings)
     if volume.frame_labels:

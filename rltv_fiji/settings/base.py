@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -53,6 +54,7 @@ class Settings(BaseModel):
         extra="forbid", frozen=True, populate_by_name=True, allow_inf_nan=False, defer_build=True
     )
     inputs: ClassVar[tuple[ImageInput, ...]] = ()
+    positional: ClassVar[tuple[str, ...]] = ()  # options that Python also takes by place, after the images
 
     @classmethod
     def build(cls, values: Mapping[str, Any]) -> Self:
@@ -69,6 +71,11 @@ class Settings(BaseModel):
     @classmethod
     def options(cls) -> list[Option]:
         """The model's own fields first, then those it inherits."""
+        return list(cls._described())
+
+    @classmethod
+    @cache
+    def _described(cls) -> list[Option]:
         names = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
         ordered = dict.fromkeys(name for name in (*names, *cls.model_fields) if name in cls.model_fields)
         return [_describe(name, cls.model_fields[name]) for name in ordered]

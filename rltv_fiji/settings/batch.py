@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal
 from rltv_fiji.settings.base import ImageInput, Settings, option
 from rltv_fiji.settings.deconvolve import PSF, TRUTH, ComputeOptions, DeconvolveSettings
 from rltv_fiji.settings.files import WriteOptions
-from rltv_fiji.settings.work import WorkOptions
 
 
-class BatchSettings(DeconvolveSettings, WorkOptions, WriteOptions):
+class BatchSettings(DeconvolveSettings, WriteOptions):
     inputs: ClassVar[tuple[ImageInput, ...]] = ()  # type: ignore[assignment]
+    positional = ("sources", "psf", "output")
 
     sources: Path | tuple[Path, ...] = option(
         ..., "Images", "Image files, folders of them, or patterns such as raw/*.czi and raw/**/*.tif."
@@ -33,7 +33,7 @@ class BatchSettings(DeconvolveSettings, WorkOptions, WriteOptions):
 
 _CIRCUMSTANCES = {
     *ComputeOptions.model_fields,
-    *(BatchSettings.model_fields.keys() - DeconvolveSettings.model_fields.keys() - {"tile_size"}),
+    *(BatchSettings.model_fields.keys() - DeconvolveSettings.model_fields.keys()),
     "scheduler",
     "report",
 }

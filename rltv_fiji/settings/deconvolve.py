@@ -7,6 +7,7 @@ from pydantic import ByteSize, Field, model_validator
 from rltv_fiji.settings.base import Count, ImageInput, NotNegative, Positive, Settings, option
 from rltv_fiji.settings.files import IMAGE, ReadOptions
 from rltv_fiji.settings.optics import OpticsOptions
+from rltv_fiji.settings.work import WorkOptions
 
 PSF = ImageInput(
     "psf", "PSF",
@@ -121,7 +122,7 @@ class ComputeOptions(Settings):
     )
 
 
-class DeconvolveSettings(MethodOptions, OpticsOptions, ComputeOptions, ReadOptions):
+class DeconvolveSettings(MethodOptions, OpticsOptions, ComputeOptions, WorkOptions, ReadOptions):
     inputs = (IMAGE, PSF, TRUTH)
 
     channels: Count | tuple[Count, ...] | None = option(

@@ -213,6 +213,6 @@ def test_files_of_other_optics_get_a_choice_of_their_own_and_models_are_made_onc
 
 def test_a_name_stays_text_in_the_summary():
     write(Path("raw/=1+1.tif"), recorded())
-    batch = rltv_fiji.deconvolve_files(sources="raw", psf="psf.tif", **FIXED)
+    batch = rltv_fiji.deconvolve_files("raw", "psf.tif", **FIXED)
     assert (batch.failures, batch.outputs) == (0, [Path("raw/deconvolved/=1+1_deconvolved.tif").absolute()])
     assert [summary("raw/deconvolved")[0][column][:2] for column in ("output", "chosen_on")] == ["'="] * 2
