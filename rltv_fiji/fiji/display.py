@@ -81,10 +81,12 @@ def make_table(java: Java, table: Table) -> JavaObject:
 
 def make_plot(java: Java, plot: Plot, title: str) -> JavaObject:
     drawing = java.type("ij.gui.Plot")(title, plot.x_label, plot.y_label)
-    legend = []
+    legend, xs, ys = [], [], []
     for curve, colour in zip(plot.curves, cycle(_COLOURS)):
         x, y = np.asarray(curve.x, float), np.asarray(curve.y, float)
         x, y = (np.where(v > 0, v, np.nan) if log else v for v, log in ((x, plot.log_x), (y, plot.log_y)))
+        xs += x[np.isfinite(x)].tolist()
+        ys += y[np.isfinite(y)].tolist()
         drawing.setColor(colour)
         drawing.setLineWidth(2)
         drawing.add("line", java.array(x), java.array(y))
@@ -100,9 +102,7 @@ def make_plot(java: Java, plot: Plot, title: str) -> JavaObject:
     drawing.setAxisYLog(plot.log_y)
     if len(legend) <= _LONGEST_LEGEND:
         drawing.addLegend("\n".join(legend))
-    drawing.setLimitsToFit(False)
-    limits = java.values(drawing.getLimits(), np.float64)
-    drawing.setLimits(*_widened(*limits[:2], plot.log_x), *_widened(*limits[2:4], plot.log_y))
+    drawing.setLimits(*_limits(xs, plot.log_x), *_limits(ys, plot.log_y))
     return drawing
 
 
@@ -118,11 +118,14 @@ def make_picture(java: Java, draw: Picture) -> JavaObject:
     )
 
 
-def _widened(low: float, high: float, log: bool) -> tuple[float, float]:
-    """So that a mark on the last point is not cut in half."""
-    if log and 0 < low < high:
-        return float(low * (low / high) ** _MARGIN), float(high * (high / low) ** _MARGIN)
-    return float(low - _MARGIN * (high - low)), float(high + _MARGIN * (high - low))
+def _limits(values: list[float], log: bool) -> tuple[float, float]:
+    """With a margin, so that a mark on the last point is not cut in half."""
+    low, high = min(values, default=1.0), max(values, default=1.0)
+    if log:
+        factor = (high / low) ** _MARGIN if low < high else 2.0
+        return low / factor, high * factor
+    margin = _MARGIN * (high - low) or 1.0
+    return low - margin, high + margin
 
 
 def _is_number(cell: object) -> bool:

@@ -22,7 +22,7 @@ def show_preview(window: Window, command: Command, texts: Texts, abandoned: Call
     java = window.java
     if not window.image.isProcessor():
         raise InputError(f"'{window.title}' has been closed.")
-    whole = {"frames", "keep", "keep_every", "truth", "output"}
+    whole = {"frames", "keep", "keep_every", "truth", "output", "report"}
     request = make_request(java, command, {name: texts[name] for name in texts if name not in whole}, window)
     rows, columns = _area(window.image)
     frame, plane = int(window.image.getT()) - 1, int(window.image.getZ()) - 1

@@ -9,6 +9,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
+from numbers import Integral, Real
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -133,7 +134,7 @@ class RemoteJava:
             head, rest = value[:_CHARACTERS_AT_ONCE], value[_CHARACTERS_AT_ONCE:]
             slot = self._request(self._input, "readUTF", [], payload=modified_utf8(head))[0]
             return self._request(slot, "concat", [self._literal(rest)])[0] if rest else slot
-        kinds = (bool, "Boolean", ">?"), (int, "Int", ">i"), (float, "Double", ">d")
+        kinds = (bool, "Boolean", ">?"), (Integral, "Int", ">i"), (Real, "Double", ">d")
         name, layout = next(kind[1:] for kind in kinds if isinstance(value, kind[0]))
         return self._request(self._input, f"read{name}", [], payload=struct.pack(layout, value))[0]
 

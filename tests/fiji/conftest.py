@@ -76,14 +76,15 @@ def host(request, tmp_path):
     return make_host(request.param, request, tmp_path)
 
 
-@pytest.fixture(
-    scope="session",
-    params=[
+def desks(*routes):
+    return [
         pytest.param((kind, route), id=f"{kind}-{route}", marks=[pytest.mark.imagej2] * (kind == "imagej2"))
         for kind in ("plain", "imagej2")
-        for route in ("in-process", "installed")
-    ],
-)
+        for route in routes
+    ]
+
+
+@pytest.fixture(scope="session", params=desks("in-process", "installed"))
 def desk(request, display, tmp_path_factory):
     kind, route = request.param
     home = tmp_path_factory.mktemp("imagej")

@@ -121,9 +121,7 @@ def test_a_python_that_has_moved_gets_a_message_and_stops_the_macro(request, dis
     folder = make_host("plain", request, tmp_path)
     moved = f"{sys.executable}-moved-µ"
     add_menu(hosts.find_host(folder), moved)
-    (macro := tmp_path / "job.ijm").write_text("""
-        print(eval('run("RL-TV Model PSF", "na=1"); return "went on";'));
-    """)
+    (macro := tmp_path / "job.ijm").write_text('run("RL-TV Model PSF", "na=1");\nprint("went on");')
     script = f"""
 import jpype
 from rltv_fiji.fiji.hosts import find_host
@@ -134,4 +132,4 @@ print(jpype.JClass("ij.IJ").runMacroFile({str(macro)!r}))
     environment = os.environ | private_home(tmp_path)
     ran = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=200)
     assert b"run 'rltv-fiji install' again" in ran.stderr
-    assert b"went on" not in ran.stdout.replace(b'"went on"', b"")
+    assert b"went on" not in ran.stdout

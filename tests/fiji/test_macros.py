@@ -22,6 +22,7 @@ from tests.fiji.conftest import (
     FIXED_OPTIONS,
     VOXEL,
     blurred_points,
+    desks,
     gaussian_psf,
     restored,
     save_stack,
@@ -99,7 +100,10 @@ def test_iterates_tau_and_picking_another_iterate(desk, files):
     np.testing.assert_allclose(
         desk.table("cell_tau").getColumnAsDoubles(desk.table("cell_tau").getColumnIndex("tau")), taus
     )
-    assert type(desk.image("cell_tau_plot").getWindow()).__name__ == "ij.gui.PlotWindow"
+    plot = desk.image("cell_tau_plot").getWindow().getPlot()
+    np.testing.assert_allclose(plot.getYValues(), taus, rtol=1e-6)
+    assert list(map(list, plot.getDataObjectArrays(1)[:2])) == [[5], [pytest.approx(taus[-1])]]  # the stop
+    assert plot.getFlags() & plot.Y_LOG_NUMBERS
     iterates = desk.image("cell_iterates")
     assert (iterates.getNSlices(), iterates.getNFrames()) == (10, 5)
     label = str(iterates.getStack().getSliceLabel(iterates.getStackIndex(1, 1, 3)))
@@ -214,10 +218,9 @@ def test_escape_cancels_and_imagej_stays_responsive(desk, files):
     )
 
 
+@pytest.mark.parametrize("desk", desks("installed"), indirect=True)
 @in_imagej
 def test_a_python_that_dies_gets_a_message(desk, files):
-    if desk.route == "in-process":
-        return
     start_long_job(desk, files)
     for child in psutil.Process().children(recursive=True):
         child.kill()
