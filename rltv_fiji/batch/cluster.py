@@ -13,7 +13,7 @@ from typing import Any
 
 from rltv_fiji.batch.lanes import POLL_S, Value, Work, side_by_side, threads_used
 from rltv_fiji.batch.memory import room_within, spell_bytes
-from rltv_fiji.batch.remote import Order, carry_out, run_task, with_own_pixels
+from rltv_fiji.batch.remote import Order, carry_out, for_a_worker, run_task
 from rltv_fiji.batch.task import Done, Task
 from rltv_fiji.compute.geometry import Shape
 from rltv_fiji.compute.solver import free_device_bytes
@@ -51,7 +51,7 @@ class Cluster:
         alone |= each_bytes * self.threads > self.room
 
         def order(task: Task) -> Order:
-            work = partial(run_task, with_own_pixels(task), self.threads if alone else 1)
+            work = partial(run_task, for_a_worker(task), self.threads if alone else 1)
             return Order(work, alone, task.file)
 
         def unpack(index: int, value: Any) -> Done:

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from rltv_fiji.io.atomic import write_errors
+from rltv_fiji.monitor import Message
 
 _MOST_HASHED = 2**25
 
@@ -18,6 +19,7 @@ class Receipt(BaseModel):
     row: dict[str, Any]  # its figures in the summary
     lock: dict[str, Any] = {}
     chosen_on: str = ""
+    lock_log: list[Message] = []
 
     def write(self, path: Path) -> None:
         with write_errors(path):

@@ -11,12 +11,13 @@ from threading import Condition
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from rltv_fiji.batch.lanes import Work
 from rltv_fiji.batch.solvers import Solvers
 from rltv_fiji.batch.task import Done, Task
 from rltv_fiji.compute.geometry import Region
-from rltv_fiji.errors import InputError, RltvError
+from rltv_fiji.errors import Cancelled, InputError, RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.version import __version__
 from rltv_fiji.volume import Stack
@@ -97,10 +98,17 @@ class Parcel:
                 task.iterates.put(iteration, task.channel, task.core, block)
 
 
-def with_own_pixels(task: Task) -> Task:
+def _turn_to_write(file: Path) -> FileLock:
+    """NFS writes back whole pages, so machines that wrote adjacent tiles at once could undo each other."""
+    if not file.exists():  # the lock would bring its folder back
+        raise Cancelled
+    return FileLock(file.with_name(".writing"))
+
+
+def for_a_worker(task: Task) -> Task:
     """A task on arrays takes its tile along, and brings its result back."""
     if task.file:
-        return task
+        return replace(task, writing=partial(_turn_to_write, task.file))
     parcel: Any = Parcel()
     return replace(
         task,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -78,6 +78,7 @@ class Task:
     read_truth: Callable[[], Stack] | None = None
     iterates: Iterates | None = None
     file: Path | None = None  # the output, where the job goes from file to file
+    writing: Callable[[], AbstractContextManager[object]] = nullcontext  # held during each write
 
     def run(self, monitor: Monitor, solvers: Solvers, threads: int, more_to_come: bool) -> Done:
         monitor = monitor.part(0, 1, self.label)
@@ -88,7 +89,8 @@ class Task:
         else:
             image, done = self.read()[self.counted], Done(0, 0)
         if self.target is not None:
-            self.target[self.frame, self.channel, *self.core] = image
+            with self.writing():
+                self.target[self.frame, self.channel, *self.core] = image
         return replace(done, low=float(image.min()), high=float(image.max()))
 
     def _restore(
@@ -118,7 +120,8 @@ class Task:
                 kept.remove(number)
             # The last of a known count is the result itself.
             if iteration % every == 0 and (recipe.stop, recipe.iterations) != ("count", iteration):
-                self.iterates.put(iteration, self.channel, self.core, finished(read()))
+                with self.writing():
+                    self.iterates.put(iteration, self.channel, self.core, finished(read()))
                 kept.append(iteration)
 
         geometry = method.geometry(stack.shape)

@@ -1,5 +1,6 @@
 """Run a command of the table on files, and save or print what it returns."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +46,13 @@ def _run_on_files(command: Command, values: dict[str, Any], quiet: bool) -> int:
             f"Name the images: files, folders or patterns; see 'rltv-fiji {command.name} --help'."
         )
     settings = command.settings.build(values)
+    logging.getLogger("distributed.client").disabled = True  # its tracebacks repeat our one sentence
     with terminal_monitor(quiet) as monitor:
         batch: Any = run_command(command, {}, settings, monitor)
     if batch.summary_file and not quiet:
         rows = [row | {"file": Path(row["file"]).name} for row in batch.summary]
-        print_table(Table({name: row[name] for name in _PRINTED_OF_SUMMARY if name in row} for row in rows))
+        columns = [name for name in _PRINTED_OF_SUMMARY if any(row[name] is not None for row in rows)]
+        print_table(Table({name: row[name] for name in columns} for row in rows))
     return int(batch.failures > 0)
 
 

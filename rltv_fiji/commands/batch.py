@@ -184,7 +184,9 @@ class _BatchRun:
 
         def receipt(result: Path, runs: list[Run]) -> Receipt:
             entry.figures = _figures(runs, [*(lock.log if lock else ()), *own.log], began)
-            locked: Row = {"lock": lock.values, "chosen_on": lock.chosen_on} if lock else {}
+            locked: Row = (
+                {"lock": lock.values, "chosen_on": lock.chosen_on, "lock_log": lock.log} if lock else {}
+            )
             return Receipt(job=entry.job, result=fingerprint(result), row=entry.figures, **locked)
 
         with failing(entry):

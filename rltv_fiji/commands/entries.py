@@ -36,7 +36,7 @@ class Entry:
         finished = self.status in (DONE, SKIPPED)
         return {
             "file": str(self.source.path),
-            **({"scene": self.source.scene} if self.source.scene else {}),
+            "scene": self.source.scene,
             "status": self.status,
             "output": self.output.name if finished else None,
             **{name: self.figures.get(name) for name in ("iterations", "seconds")},
@@ -94,7 +94,7 @@ def compare_with_receipt(entry: Entry, job: str, settings: BatchSettings) -> Non
     same_job = receipt is not None and receipt.job == entry.job
     intact = receipt is not None and entry.output.exists() and fingerprint(entry.output) == receipt.result
     if receipt and same_job and receipt.lock:
-        entry.lock = Lock(receipt.lock, receipt.chosen_on)
+        entry.lock = Lock(receipt.lock, receipt.chosen_on, log=receipt.lock_log)
     if receipt and same_job and intact and all(path.exists() for path in outputs):
         entry.status, entry.message, entry.figures = SKIPPED, "Finished by an earlier run.", receipt.row
         return

@@ -1,5 +1,6 @@
 """A methods paragraph for a paper, from what a run really did."""
 
+from dataclasses import replace
 from importlib.metadata import version
 
 import rltv_fiji
@@ -60,7 +61,7 @@ def references(paragraph: str) -> list[str]:
 
 
 def _about_channel(layout: Layout, channel: int, runs: list[Run], psf_names: list[str]) -> list[str]:
-    plan, count = layout.plan, layout.plan.image.shape[1]
+    plan, settings, count = layout.plan, layout.plan.settings, layout.plan.image.shape[1]
     recipe, subject = (
         plan.channels[channel].choice.recipe,
         f"Channel {channel + 1}" if count > 1 else "The image",
@@ -85,7 +86,10 @@ def _about_channel(layout: Layout, channel: int, runs: list[Run], psf_names: lis
         + (f" and {recipe.floor:.0%} of the darkest light taken as even background." if recipe.floor else ".")
     ]
     if not psf_names:
-        optics = describe(resolve_optics(plan.image.channels[channel], plan.settings, channel, count))
+        found = resolve_optics(plan.image.channels[channel], settings, channel, count)
+        optics = describe(replace(found, sources={})).partition(" (from")[0]
+        if settings.sample_index:
+            optics += f", sample index {settings.sample_index:g} at a depth of {settings.depth_um:g} µm"
         sentences.append(f"Its point spread function was computed from diffraction theory: {optics}.")
     if hot := sum(run.done.hot for run in runs):
         sentences.append(f"{hot:,} hot pixel(s) were first replaced by the mean of their neighbours.")

@@ -20,6 +20,7 @@ from rltv_fiji.outcome import Curve
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.pictures import Shown, draw_projections
 from rltv_fiji.psf.prepare import spell
+from rltv_fiji.volume import Stack
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,10 +59,9 @@ def _channel(outcome: "Deconvolution", channel: int) -> dict[str, Any]:
     size = np.minimum(image.stack_shape, _MOST_SHOWN)
     corner = np.clip(centre - size // 2, 0, image.stack_shape - size)
     box = tuple(map(slice, corner.tolist(), (corner + size).tolist()))
-    stacks = {
-        "Recorded": image.pixels[frame, channel, *box],
-        "Deconvolved": result.pixels[plan.frames.index(frame), channel, *box],
-    }
+    stacks = _comparable(
+        image.pixels[frame, channel, *box], result.pixels[plan.frames.index(frame), channel, *box]
+    )
     where = [f"time point {frame + 1}"] * (image.shape[0] > 1) + [
         f"{axis} {part.start + 1} to {part.stop}"
         for axis, part, length in zip("zyx", box, image.stack_shape, strict=True)
@@ -69,7 +69,7 @@ def _channel(outcome: "Deconvolution", channel: int) -> dict[str, Any]:
     ]
     unit = "µm" if result.voxel_size_um[2] else "pixels"
     depths, middle = (np.arange(len(psf)) - len(psf) // 2) * plan.spacing[0], np.array(psf.shape) // 2
-    axial = Curve("through the centre", depths, psf[:, middle[1], middle[2]] / psf.max())
+    axial = Curve("PSF", depths, psf[:, middle[1], middle[2]] / psf.max())
     flat = len(psf) == 1
     return {
         "title": ": ".join(filter(None, (f"Channel {channel + 1}", image.channels[channel].name))),
@@ -78,6 +78,16 @@ def _channel(outcome: "Deconvolution", channel: int) -> dict[str, Any]:
         "psf": _png(partial(draw_projections, [Shown("PSF", psf, plan.spacing, unit, [axial])]), dpi=80),
         "widths": f"{spell(fwhm_um(psf, plan.spacing)[flat:])} {unit} ({'z, ' * (not flat)}y, x)",
     }
+
+
+def _comparable(recorded: Stack, restored: Stack) -> dict[str, Stack]:
+    """Widefield light gathers into peaks so high that on their scale the recorded image would be black."""
+    (low, high), (_, restored_high) = (np.percentile(s[:, ::2], (0.1, 99.8)) for s in (recorded, restored))
+    gain = int((restored_high - low) / (high - low)) if high > low else 1
+    if gain < 3:
+        return {"Recorded": recorded, "Deconvolved": restored}
+    brightened = (recorded - np.float32(low)) * gain + np.float32(low)
+    return {f"Recorded, contrast × {gain}": brightened, "Deconvolved": restored}
 
 
 def _png(draw: Callable[[], "Figure"], dpi: int = 100) -> str:

@@ -1,5 +1,6 @@
 """A real scheduler and two worker processes, all on loopback."""
 
+import pickle
 import socket
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import tifffile
 
 import rltv_fiji
 from rltv_fiji.batch import cluster as clusters
+from rltv_fiji.batch.remote import Order, carry_out
 from rltv_fiji.io.read import FilePixels
 from rltv_fiji.io.write import Output
 from tests.batch.scenes import FIXED, FLAGS, recorded, restored, small_psf, write
@@ -152,6 +154,28 @@ def test_cancelling_frees_the_workers(client):
             **FIXED | {"iterations": 100_000},
         )
     wait_until(lambda: not any(client.run(lambda dask_worker: len(dask_worker.active_keys)).values()))
+    assert names() == ["in.tif", "psf.tif"]
+
+
+def test_a_worker_that_cannot_see_the_files_says_what_it_needs():
+    image = rltv_fiji.read(write(Path("in.tif"), recorded()))
+    unseen = [pickle.dumps(Order(image.stack)), pickle.dumps(Order(print, file=Path("elsewhere")))]
+    Path("in.tif").unlink()
+    for order in unseen:
+        with pytest.raises(rltv_fiji.RltvError, match="under the same paths"):
+            carry_out(rltv_fiji.__version__, order)
+
+
+def test_a_scheduler_that_goes_away_is_one_sentence():
+    write(Path("in.tif"), recorded())
+    with two_workers() as (client, _):
+        process = start(
+            *job("--method", "rl", "--iterations", 100_000, "-q", "--scheduler", client.scheduler.address)
+        )
+        wait_until(
+            lambda: list(Path().glob(".*.work.partial/*/.*")) and any(client.processing().values()), process
+        )
+    assert process.communicate(timeout=120)[1] == "Error: The connection to the Dask scheduler was lost.\n"
     assert names() == ["in.tif", "psf.tif"]
 
 
