@@ -111,16 +111,28 @@ def shapes(rng):
 
 
 def wrong_psf(rng):
-    for kind, optics, photons in (("cell", "confocal", 50), ("spots", "confocal", 2000), ("nuclei", "widefield", 2000)):
+    for kind, optics, photons in (
+        ("cell", "confocal", 50),
+        ("spots", "confocal", 2000),
+        ("nuclei", "widefield", 2000),
+    ):
         truth, light, psf, voxel = scene(kind, optics, photons)
         image = rng.poisson(light)
         for factor in (1, 0.9, 1.1):
             show(f"{kind}, {optics}, {photons}, PSF × {factor}", image, truth, widened(psf, factor), voxel)
         model = {"microscope": optics, "na": 1.2, "immersion_index": 1.33, "voxel_size_um": voxel}
-        model |= {"excitation_nm": 488, "emission_nm": 520} | ({"pinhole_au": 1} if optics == "confocal" else {})
+        model |= {"excitation_nm": 488, "emission_nm": 520} | (
+            {"pinhole_au": 1} if optics == "confocal" else {}
+        )
         aberrated = rltv_fiji.model_psf(**model, sample_index=1.38, depth_um=10).image
         truth, light, _, _ = scene(kind, optics, photons, psf=aberrated)
-        show(f"{kind}, {optics}, {photons}, aberration", rng.poisson(light), truth, rltv_fiji.model_psf(**model), voxel)
+        show(
+            f"{kind}, {optics}, {photons}, aberration",
+            rng.poisson(light),
+            truth,
+            rltv_fiji.model_psf(**model),
+            voxel,
+        )
 
 
 def processed(rng):
@@ -163,7 +175,11 @@ def intensity(rng):
                 image = 2 * rng.poisson(light * scale + background) + rng.normal(100, 2, light.shape)
                 found = (restored(image, psf, voxel).image - 100) / 2 - background
                 errors = [100 * (found[box].sum() / (truth[box].sum() * scale) - 1) for box in boxes]
-                print(f"{optics}, radius {radius}, {photons} photons: ", *(f"{e:+5.1f}%" for e in errors), flush=True)
+                print(
+                    f"{optics}, radius {radius}, {photons} photons: ",
+                    *(f"{e:+5.1f}%" for e in errors),
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,9 @@ from tests import scenes
 
 PSF = scenes.gaussian()
 B = scenes.recorded(scenes.points_and_sphere(), PSF)
-METHODS = pytest.mark.parametrize("options", [{}, {"method": "rltv", "lambda_": 0.005, "iterations": 20}], ids=str)
+METHODS = pytest.mark.parametrize(
+    "options", [{}, {"method": "rltv", "lambda_": 0.005, "iterations": 20}], ids=str
+)
 
 
 def run(image, psf=PSF, **options):
@@ -34,10 +36,14 @@ def test_range(options):
     assert result.sum() == pytest.approx(image.sum(), rel=0.02)
 
 
-@pytest.mark.parametrize("psf", [PSF, scenes.lopsided(), phantoms.psf("widefield")], ids=["gauss", "lopsided", "wide"])
+@pytest.mark.parametrize(
+    "psf", [PSF, scenes.lopsided(), phantoms.psf("widefield")], ids=["gauss", "lopsided", "wide"]
+)
 @pytest.mark.parametrize("options", [{}, {"method": "rltv", "lambda_": 0.01}, {"method": "rl"}], ids=str)
 def test_edges_of_a_constant_stay_flat(psf, options):
-    np.testing.assert_allclose(run(np.full((12, 30, 30), 100), psf, iterations=100, **options), 100, rtol=0.01)
+    np.testing.assert_allclose(
+        run(np.full((12, 30, 30), 100), psf, iterations=100, **options), 100, rtol=0.01
+    )
 
 
 @METHODS
@@ -49,7 +55,9 @@ def test_edges_leave_no_ghost_of_a_cut_sphere(options):
     assert result[0, 28:36, 28:36].mean() == pytest.approx(1000, rel=0.1)
 
 
-@pytest.mark.parametrize("options", [{"max_iterations": 20}, {"method": "rltv", "lambda_": 0.002, "iterations": 20}])
+@pytest.mark.parametrize(
+    "options", [{"max_iterations": 20}, {"method": "rltv", "lambda_": 0.002, "iterations": 20}]
+)
 def test_thin_stack(options):
     truth, image, psf = phantoms.case("cell", "widefield", 500, seed=3, shape=(8, 64, 64))
     result = run(image, psf, **options)
@@ -79,7 +87,9 @@ def test_size(options):
 def test_psf_centre(shape):
     truth = np.zeros((21, 41, 41))
     truth[10, 20, 20] = 1e6
-    result = run(scenes.blurred(truth, PSF), scenes.gaussian(shape, shift=(3, 5, 0)), method="rl", iterations=20)
+    result = run(
+        scenes.blurred(truth, PSF), scenes.gaussian(shape, shift=(3, 5, 0)), method="rl", iterations=20
+    )
     np.testing.assert_allclose(scenes.centroid(result), (10, 20, 20), atol=0.1)
 
 

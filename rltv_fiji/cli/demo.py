@@ -18,7 +18,9 @@ def demo(output: Path, overwrite: bool) -> None:
         made = rltv_fiji.simulate(snr=4).images
         recorded, truth, psf = made["simulated"], made["truth"], made["psf"]
         command = COMMANDS["deconvolve"]
-        result = run_command(command, {"image": recorded, "psf": psf, "truth": truth}, command.settings(), monitor)
+        result = run_command(
+            command, {"image": recorded, "psf": psf, "truth": truth}, command.settings(), monitor
+        )
         restored = result.images["deconvolved"]
         comparison = rltv_fiji.compare(recorded, restored, truth)
         everything = Outcome(

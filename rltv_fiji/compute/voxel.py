@@ -49,6 +49,7 @@ class Levels(NamedTuple):
     scale: Real
     background: Real
     mean: Real  # of the light
+    least: Real  # the share of the light with which a voxel at the background begins
 
 
 @inlined
@@ -70,7 +71,7 @@ def first_estimate(back_projected: Real, coverage: Real, levels: Levels) -> Real
     """The back-projected image above the background. Some is left below it, since zero could never grow."""
     unseen = max(_LEAST_COVERAGE - coverage, ZERO)  # the far corners of the margin begin at the mean
     smooth = (back_projected + unseen * levels.mean) / (coverage + unseen)
-    return max(smooth - levels.background, f32(0.05) * smooth, ZERO)
+    return max(smooth - levels.background, levels.least * smooth, ZERO)
 
 
 @inlined

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.evidence import is_too_sharp, white_noise_like
+from rltv_fiji.restore.evidence import measure_misfit, white_noise_like
 from rltv_fiji.restore.loop import Problem
 from rltv_fiji.restore.noise import Detector, estimate_detector
-from rltv_fiji.restore.recipe import Exposure, Recipe, stable_roughness
+from rltv_fiji.restore.recipe import Recipe, stable_roughness
 from rltv_fiji.restore.regions import informative_regions, sample_of
 from rltv_fiji.restore.risk import RegionRisk
 from rltv_fiji.restore.search import Search, Trial, checkpoints
@@ -18,13 +19,17 @@ from rltv_fiji.settings.deconvolve import CHOSEN, DeconvolveSettings
 from rltv_fiji.volume import Pixels, Spacing, Stack
 
 _TAU_LIMIT = 500
-_CAUTIOUS = {"tv": 0.002, "roughness": 0.002, "floor": 0.0, "iterations": 8, "temperature": 0.01}
+_NARROWEST_JUDGED = 8  # pixels; in less, noise cannot be told from sharpness
+_CAUTIOUS = {"tv": 0.002, "roughness": 0.002, "floor": 0.0, "iterations": 8}
+_MOST_LASTING_MISFIT = (
+    5.0  # in units of the noise; a PSF 10% too wide stays below it up to thousands of photons
+)
 
 
 @dataclass(frozen=True)
 class Choice:
     recipe: Recipe
-    detector: Detector
+    detector: Detector | None  # where nothing needs it
     trials: tuple[Trial, ...] = ()
 
 
@@ -32,26 +37,26 @@ def choose(
     stack: Pixels, found: Survey, psf: Stack, spacing: Spacing, settings: DeconvolveSettings, monitor: Monitor
 ) -> Choice:
     """`settings` holds this channel's values alone."""
-    sample = sample_of(stack, found)
-    detector = estimate_detector(sample)
     given = {field: value for name, field in CHOSEN.items() if (value := getattr(settings, name)) is not None}
-    recipe = Recipe(classic=settings.classic, **given)
-    if "offset" not in given and detector.reliable and not settings.classic:
-        recipe = replace(recipe, offset=float(f"{detector.offset:.6g}"))
-    free = _free_fields(settings) - given.keys()
-    trials: tuple[Trial, ...] = ()
-    if free:
-        problems = [
-            Problem(stack[region], psf, spacing, found.exposure)
-            for region in informative_regions(found, psf.shape)
-        ]
-        recipe, trials = _tune(problems, recipe, free, detector, sample, settings, monitor)
-    if settings.stop != "auto":
-        recipe = replace(recipe, momentum=False)
-        if settings.iterations is None:
-            limit = settings.max_iterations or _TAU_LIMIT
-            recipe = replace(recipe, stop=settings.stop, tau=settings.tau, iterations=limit)
-    return Choice(recipe, detector, trials)
+    recipe, free = Recipe(classic=settings.classic, **given), _free_fields(settings) - given.keys()
+    finds_offset = "offset" not in given and not settings.classic
+    choice = Choice(recipe, None)
+    if free or finds_offset or settings.denoise or (settings.method == "auto" and not settings.classic):
+        sample = sample_of(stack, found)
+        detector = estimate_detector(sample)
+        if finds_offset and detector.reliable:
+            recipe = replace(recipe, offset=float(f"{detector.offset:.6g}"))
+        choice = Choice(recipe, detector)
+        if free:
+            tuner = _Tuner(stack, found, psf, spacing, detector, settings, monitor)
+            choice = tuner.temperature(recipe) if "temperature" in free else tuner.tune(recipe, free, sample)
+    if settings.stop == "auto":
+        return choice
+    recipe = replace(choice.recipe, momentum=False)
+    if settings.iterations is None:
+        limit = settings.max_iterations or _TAU_LIMIT
+        recipe = replace(recipe, stop=settings.stop, tau=settings.tau, iterations=limit)
+    return replace(choice, recipe=recipe)
 
 
 def _free_fields(settings: DeconvolveSettings) -> set[str]:
@@ -61,94 +66,125 @@ def _free_fields(settings: DeconvolveSettings) -> set[str]:
     return fields | ({"iterations"} if settings.stop == "auto" else set())
 
 
-def _tune(
-    problems: list[Problem],
-    recipe: Recipe,
-    free: set[str],
-    detector: Detector,
-    sample: Stack,
-    settings: DeconvolveSettings,
-    monitor: Monitor,
-) -> tuple[Recipe, tuple[Trial, ...]]:
-    limit = settings.max_iterations or _iteration_limit(problems[0].psf, recipe)
-    device, threads = settings.device, settings.threads
-    if detector.reliable and not recipe.classic:
-        from rltv_fiji.restore.hot_pixels import repair_hot_pixels
+@dataclass
+class _Tuner:
+    stack: Pixels
+    found: Survey
+    psf: Stack
+    spacing: Spacing
+    detector: Detector
+    settings: DeconvolveSettings
+    monitor: Monitor
 
-        problems = [replace(p, image=repair_hot_pixels(p.image, detector)[0]) for p in problems]
-    if "temperature" in free:
+    def temperature(self, recipe: Recipe) -> Choice:
         from rltv_fiji.restore.chi_squared import choose_temperature
 
-        recipe = replace(recipe, iterations=recipe.iterations or limit)
+        settings, recipe = self.settings, replace(recipe, iterations=recipe.iterations or self._limit)
         chosen = choose_temperature(
-            problems[0], recipe, detector, monitor, denoise=settings.denoise, device=device, threads=threads
-        )
-        return replace(recipe, temperature=chosen), ()
+            self._regions[0], recipe, self.detector, self.monitor,
+            denoise=settings.denoise, device=settings.device, threads=settings.threads,
+        )  # fmt: skip
+        return Choice(replace(recipe, temperature=chosen), self.detector)
 
-    noise = white_noise_like(detector, sample)
-    plain = Recipe(offset=recipe.offset, iterations=_iteration_limit(problems[0].psf, Recipe()) // (2 if noise else 1))
-    if "iterations" in free and is_too_sharp(problems[0], problems[0].solver(plain, device, threads), plain, noise):
-        monitor.warn(
-            "The image is sharper than this PSF allows, so it is returned as it is. It may be deconvolved "
-            "already, or the PSF or the voxel size is wrong. Give a number of iterations to restore it anyway."
+    def tune(self, recipe: Recipe, free: set[str], sample: Stack) -> Choice:
+        noise, region = white_noise_like(self.detector, sample), self._regions[0]
+        floors = self._floors() if "floor" in free and noise else [recipe.floor]
+        plain = Recipe(offset=recipe.offset, floor=floors[-1], iterations=_usual_limit(self.psf))
+        misfit = measure_misfit(
+            region, region.solver(plain, self.settings.device, self.settings.threads), plain, noise
         )
-        return recipe, ()
-    if noise is None:
-        recipe = replace(recipe, **{field: _CAUTIOUS[field] for field in free})  # type: ignore[arg-type]
-        monitor.warn(
-            f"The noise gives nothing to go on: {detector.reason}. Cautious settings: {_spell(recipe, free)}."
-        )
-        return recipe, ()
-    if not detector.reliable:
-        monitor.warn(f"The settings are cautious, and set by the coarser noise alone: {detector.reason}.")
+        if "iterations" in free and misfit.too_sharp and min(region.image.shape[1:]) >= _NARROWEST_JUDGED:
+            self.monitor.warn(
+                "The image is sharper than this PSF allows, so it is returned as it is. It may be deconvolved "
+                "already or clipped, or the PSF or the voxel size is wrong. Give a number of iterations to restore it anyway."
+            )
+            return Choice(recipe, self.detector)
+        if noise is None:
+            recipe = replace(recipe, **{field: _CAUTIOUS[field] for field in free})  # type: ignore[arg-type]
+            self.monitor.warn(
+                f"The noise gives nothing to go on: {self.detector.reason}. "
+                f"Taking cautious settings: {_spell(recipe, free)}."
+            )
+            return Choice(recipe, self.detector)
+        if not self.detector.reliable:
+            self.monitor.warn(
+                f"Taking cautious settings, from the coarser noise alone: {self.detector.reason}."
+            )
+        weights = free & {"tv", "roughness"}
+        if misfit.lasting > _MOST_LASTING_MISFIT:
+            self.monitor.note(
+                f"The PSF leaves a misfit {misfit.lasting:.0f} times the noise, so the settings allow for its error."
+            )
+            noise = replace(noise, gain=noise.gain * misfit.lasting / _MOST_LASTING_MISFIT)
+            if "roughness" in weights:  # TV would explain the misfit by false terraces
+                weights.discard("tv")
+        return self._search(replace(recipe, floor=floors[0]), free, weights, floors[1:], noise)
 
-    def prepare(image: Stack) -> Stack:
-        if not settings.denoise:
+    def _search(
+        self, base: Recipe, free: set[str], weights: set[str], floors: list[float], noise: Detector
+    ) -> Choice:
+        settings, regions = self.settings, self._regions
+        counts = checkpoints(self._limit)
+        if settings.iterations is not None:
+            counts = [min(max(base.iterations, 1), 2 * self._limit)]
+        risks = [RegionRisk(region, noise, base, self._prepared) for region in regions]
+        search = Search(risks, base, counts, settings.device, settings.threads, self.monitor)
+        best = search.run(
+            {name: guess for name, guess in self._guesses(base, noise).items() if name in weights}, floors
+        )
+        recipe = replace(base, **{field: getattr(best, field) for field in free})
+        self.monitor.note(
+            f"Chose {_spell(recipe, free)}: the least estimated error of {len(search.trials)} trial(s) on "
+            f"{len(regions)} region(s), for a detector with gain {self.detector.gain:.3g} and offset "
+            f"{self.detector.offset:.4g}."
+        )
+        return Choice(recipe, self.detector, tuple(search.trials.values()))
+
+    @cached_property
+    def _regions(self) -> list[Problem]:
+        images = [self.stack[region] for region in informative_regions(self.found, self.psf.shape)]
+        if self.detector.reliable and not self.settings.classic:
+            from rltv_fiji.restore.hot_pixels import repair_hot_pixels
+
+            images = [repair_hot_pixels(image, self.detector)[0] for image in images]
+        return [Problem(image, self.psf, self.spacing, self.found.exposure) for image in images]
+
+    @property
+    def _limit(self) -> int:
+        return self.settings.max_iterations or _usual_limit(self.psf) * (5 if self.settings.classic else 1)
+
+    def _prepared(self, image: Stack) -> Stack:
+        if not self.settings.denoise:
             return image
         from rltv_fiji.restore.denoise import denoise_stack
 
-        return denoise_stack(image, detector, threads)
+        return denoise_stack(image, self.detector, self.settings.threads)
 
-    base = replace(recipe, floor=1.0) if "floor" in free else recipe
-    counts = (
-        checkpoints(limit) if settings.iterations is None else [min(max(recipe.iterations, 1), 2 * limit)]
-    )
-    search = Search(
-        [RegionRisk(p, noise, base, prepare) for p in problems], base, counts, device, threads, monitor
-    )
-    guesses = {name: guess for name, guess in _guesses(problems[0], base, noise).items() if name in free}
-    best = search.run(guesses, _lower_floors(problems[0].exposure, base) if "floor" in free else ())
-    recipe = replace(recipe, **{field: getattr(best, field) for field in free})
-    monitor.note(
-        f"Chose {_spell(recipe, free)}: the least estimated error of {len(search.trials)} trial(s) on "
-        f"{len(problems)} region(s), for noise with gain {noise.gain:.3g} and offset {noise.offset:.4g}."
-    )
-    return recipe, tuple(search.trials.values())
+    def _floors(self) -> list[float]:
+        """Where part of the field is empty, its level is the background: anything darker would be ringing."""
+        darkest = self.found.exposure.darkest
+        dim, bright = np.quantile(self.found.means, (0.1, 0.999))
+        return [1.0] if dim - darkest <= 0.05 * (bright - darkest) else [1.0, 0.5, 0.0]
+
+    def _guesses(self, recipe: Recipe, noise: Detector) -> dict[str, float]:
+        """Where the search begins: both weights grow with the relative noise and with the PSF's width."""
+        region, psf = self._regions[0], self.psf.astype(np.float64)
+        bright = float(np.quantile(region.image, 0.999))
+        light = bright - region.exposure.zero(recipe)
+        scatter = math.sqrt(np.linalg.norm(psf) * noise.variance(bright)) / light if light > 0 else 0
+        focus = psf[len(psf) // 2]
+        width = max(focus.sum() / np.linalg.norm(focus), 3)  # the side of the area that it covers, in pixels
+        return {
+            "tv": float(np.clip(0.075 * scatter * width, 1e-5, 0.05)),
+            "roughness": float(
+                np.clip(0.0012 * scatter * width**4, 1e-5, 2 * stable_roughness(region.steps_um))
+            ),
+        }
 
 
-def _iteration_limit(psf: Stack, recipe: Recipe) -> int:
+def _usual_limit(psf: Stack) -> int:
     """Past this, more iterations gain little for their time. A PSF that spreads its light needs more."""
-    limit = int(np.clip(2.6 / np.linalg.norm(psf), 40, 100))
-    return 5 * limit if recipe.classic else limit
-
-
-def _lower_floors(exposure: Exposure, recipe: Recipe) -> tuple[float, ...]:
-    """In a field full of haze the darkest level is no background. A faint one is not worth the trials."""
-    return (0.5, 0.0) if exposure.floor(recipe) > 0.02 * (exposure.highest - exposure.darkest) else ()
-
-
-def _guesses(problem: Problem, recipe: Recipe, noise: Detector) -> dict[str, float]:
-    """Where the search begins: both weights grow with the relative noise and with the PSF's width."""
-    psf = problem.psf.astype(np.float64)
-    bright = float(np.quantile(problem.image, 0.999))
-    light = bright - problem.exposure.zero(recipe)
-    scatter = math.sqrt(np.linalg.norm(psf) * noise.variance(bright)) / light if light > 0 else 0
-    focus = psf[len(psf) // 2]
-    width = max(focus.sum() / np.linalg.norm(focus), 3)  # the side of the area that it covers, in pixels
-    return {
-        "tv": float(np.clip(0.075 * scatter * width, 1e-5, 0.05)),
-        "roughness": float(np.clip(0.0012 * scatter * width**4, 1e-5, 2 * stable_roughness(problem.steps_um))),
-    }
+    return 10 * int(np.clip(0.26 / np.linalg.norm(psf), 4, 10))
 
 
 def _spell(recipe: Recipe, fields: set[str]) -> str:

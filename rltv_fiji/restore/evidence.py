@@ -1,7 +1,7 @@
 """How far an image lets its own restoration be checked."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from rltv_fiji.volume import Stack
 
 _BINNINGS = (2, 3, 4)
 # An image whose noise can be measured is a recorded one, and a somewhat wrong PSF still improves it.
-_MOST_UNEXPLAINED_IF_NOISY, _MOST_UNEXPLAINED = 0.1, 0.015
+_MOST_UNEXPLAINED_IF_NOISY, _MOST_UNEXPLAINED = 0.045, 0.015
 
 
 def white_noise_like(detector: Detector, sample: Stack) -> Detector | None:
@@ -38,23 +38,43 @@ def _widened(detector: Detector, voxels: int) -> Detector:
     return replace(detector, gain=detector.gain * voxels * shared)
 
 
-def is_too_sharp(problem: Problem, solver: Solver, plain: Recipe, noise: Detector | None) -> bool:
-    """Whether much of the image's detail is such that no object could produce it through this PSF.
+@dataclass(frozen=True)
+class Misfit:
+    """What RL with no penalty cannot fit. These are mean squares of local means of the residual, which hold
+    little of the noise and most of what the PSF cannot explain."""
 
-    `plain` is RL with no penalty, which fits whatever can be fitted.
-    """
-    fits = {count: np.empty(problem.image.shape, np.float32) for count in (1, plain.iterations)}
+    first: float
+    halfway: float
+    last: float
+    noise: float  # what the noise alone would give; 0 where it is unknown
+
+    @property
+    def too_sharp(self) -> bool:
+        """Whether much of the image's detail is such that no object could produce it through this PSF."""
+        most = _MOST_UNEXPLAINED_IF_NOISY if self.noise else _MOST_UNEXPLAINED
+        # The noise estimate may be well off, so only a misfit clearly beyond it counts.
+        return self.last - 1.5 * self.noise > most * abs(self.first - self.noise)
+
+    @property
+    def lasting(self) -> float:
+        """What more iterations would not remove, in units of the noise. Far above 1, the PSF is not right."""
+        return (self.last - max(self.halfway - self.last, 0)) / self.noise if self.noise else 0.0
+
+
+def measure_misfit(problem: Problem, solver: Solver, plain: Recipe, noise: Detector | None) -> Misfit:
+    fits = {
+        count: np.empty(problem.image.shape, np.float32)
+        for count in (1, plain.iterations // 2, plain.iterations)
+    }
     for _ in iterate(solver, problem, plain, fits):
         pass
-    # Local means of the residual hold little of the noise, and most of what the PSF cannot explain.
     window = [min(3, size) for size in problem.image.shape]
     residuals = [in_grey_levels(fit, problem, plain) - problem.image.astype("f8") for fit in fits.values()]
-    first, last = (float(np.square(_binned(residual, window)).mean()) for residual in residuals)
-    variance = float(noise.variance(problem.image).mean()) / math.prod(window) if noise else 0.0
-    rounding = (1e-4 * float(np.abs(problem.image).max())) ** 2
-    most = _MOST_UNEXPLAINED_IF_NOISY if noise else _MOST_UNEXPLAINED
-    # The noise estimate may be well off, so only a misfit clearly beyond it counts.
-    return last - 1.5 * variance - rounding > most * abs(first - variance)
+    rounding = (1e-4 * float(np.abs(problem.image.astype("f8")).max())) ** 2
+    first, halfway, last = (max(float(np.square(_binned(r, window)).mean()) - rounding, 0) for r in residuals)
+    return Misfit(
+        first, halfway, last, float(noise.variance(problem.image).mean()) / math.prod(window) if noise else 0
+    )
 
 
 def _binned(stack: Stack, binning: list[int]) -> Stack:

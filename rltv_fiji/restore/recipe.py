@@ -52,7 +52,9 @@ class Recipe:
         rounding errors grow. Here differences within a few such steps are smoothed in proportion.
         """
         rough = self.roughness / stable_roughness(spacing)
-        damping = stride / max(1, stride * rough / (0.6 if self.tv else 1), stride * self.tv / _LONGEST_TV_STEP)
+        damping = stride / max(
+            1, stride * rough / (0.6 if self.tv else 1), stride * self.tv / _LONGEST_TV_STEP
+        )
         room = _STIFFEST * (1 - damping * rough)
         return damping, damping * self.tv * _steepest(spacing) / room if self.tv else 0.0
 
@@ -97,7 +99,7 @@ class Exposure:
     def levels(self, recipe: Recipe) -> Levels:
         zero, scale = self.zero(recipe), self.scale(recipe)
         background, mean = (self.background(recipe) - zero) * scale, self.mean_light(recipe) * scale
-        return Levels(f32(zero), f32(scale), f32(background), f32(mean))
+        return Levels(f32(zero), f32(scale), f32(background), f32(mean), f32(0.05 / self.stride(recipe)))
 
 
 def stable_roughness(spacing: Spacing) -> float:

@@ -40,23 +40,36 @@ class RegionRisk:
         probe = spread * np.random.default_rng(0).choice(SIGNS, image.shape)
         self._images = {sign: prepare((image + sign * probe).astype(np.float32)) for sign in SIGNS}
         self.noise = float(np.square(probe * scale / _PROBE).sum())  # in the units of `errors`
+        self._total = float(light.sum()) * scale
+        self.light = float((image - problem.exposure.dark(recipe)).sum()) * scale
         transfer = _transfer(problem.psf, image.shape)
         self._inverse = (transfer / (transfer**2 + _WEAKEST**2)).astype(np.float32)
         transform = _CosineTransform(image.shape)
         self._recorded = transform(light * scale) * self._inverse
         self._probe = transform(probe * scale) * self._inverse / np.float32(_PROBE**2)
 
-    def errors(self, solver: Solver, recipe: Recipe, sign: int, counts: Sequence[int]) -> Iterator[float]:
-        """After each of `counts` iterations. The mean over both signs is the error, up to a constant."""
+    def errors(
+        self, solver: Solver, recipe: Recipe, sign: int, counts: Sequence[int]
+    ) -> Iterator[tuple[float, float]]:
+        """After each of `counts` iterations: the error, and the light that the estimate fails to give.
+
+        The mean over both signs is the error, up to a constant.
+        """
         problem = replace(self.problem, image=self._images[sign])
         transform = _CosineTransform(problem.image.shape)
-        background = problem.exposure.levels(recipe).background
-        wanted = dict.fromkeys(counts, transform.pixels)
-        steps = iterate(solver, problem, replace(recipe, iterations=counts[-1]), wanted)
+        background = float(problem.exposure.levels(recipe).background)
+        # An iterate is blurred by the iteration after it.
+        wanted = {count + 1: transform.pixels for count in counts}
+        steps = iterate(solver, problem, replace(recipe, iterations=counts[-1] + 1), wanted)
         for iteration, _ in enumerate(steps, 1):
             if iteration in wanted:
+                lost = (
+                    self._total
+                    - float(transform.pixels.sum(dtype=np.float64))
+                    - background * problem.image.size
+                )
                 misfit = transform(transform.pixels + background) * self._inverse - self._recorded
-                yield float((misfit * (misfit + 2 * sign * self._probe)).sum(dtype=np.float64))
+                yield float((misfit * (misfit + 2 * sign * self._probe)).sum(dtype=np.float64)), lost
 
 
 class _CosineTransform:

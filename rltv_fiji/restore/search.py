@@ -13,7 +13,9 @@ from rltv_fiji.restore.risk import SIGNS, RegionRisk
 
 _STRIDE = 2.5  # between the weights that are tried
 _MOST_STRIDES = 4
-_TYPICAL_TRIALS = 9
+_TYPICAL_TRIALS = 7
+# Both penalties dim what they smooth. The result is for measuring, so that outweighs a smaller error.
+_MOST_LOSS, _PRICE_OF_LOSS = 0.02, 100.0
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Search:
             (region, sign, region.problem.solver(base, device, 1)) for region in regions for sign in SIGNS
         ]
         self._noise = len(SIGNS) * sum(region.noise for region in regions) or 1.0
+        self._light = len(SIGNS) * sum(region.light for region in regions) or 1.0
         self._base, self._counts, self._threads, self._monitor = base, counts, threads, monitor
         self.trials: dict[Recipe, Trial] = {}
 
@@ -110,13 +113,14 @@ class Search:
         if recipe in self.trials:
             return self.trials[recipe]
         runs = [region.errors(solver, recipe, sign, self._counts) for region, sign, solver in self._runs]
-        to_beat = self.best.error if self.trials else math.inf
+        rival = self.best if self.trials else None
         errors: list[float] = []
         for index in range(len(self._counts)):
             done = len(self.trials) + index / len(self._counts)
             self._monitor.progress(1 - math.exp(-2 * done / _TYPICAL_TRIALS), "Choosing settings")
-            errors.append(sum(map_threads(next, runs, self._threads)) / self._noise)
-            if _hopeless(errors, min(to_beat, *errors), len(self._counts) - len(errors)):
+            error, lost = np.sum(map_threads(next, runs, self._threads), axis=0).tolist()
+            errors.append(error / self._noise + _PRICE_OF_LOSS * max(lost / self._light - _MOST_LOSS, 0))
+            if _hopeless(errors, rival, len(self._counts) - len(errors)):
                 break
         counts = self._counts[: len(errors)]
         self.trials[recipe] = Trial(
@@ -125,12 +129,18 @@ class Search:
         return self.trials[recipe]
 
 
-def _hopeless(errors: list[float], to_beat: float, remaining: int) -> bool:
-    """The trial is slowing down, and even at its earlier rate of fall it would not get there."""
+def _hopeless(errors: list[float], rival: Trial | None, remaining: int) -> bool:
+    """Momentum makes every curve ripple, so a trial is dropped only on clear evidence."""
     if len(errors) < 4:
         return False
     oldest, earlier, latest = -np.diff(errors[-4:])
-    return latest <= earlier <= oldest and errors[-1] - remaining * max(earlier, 0) > to_beat
+    if max(oldest, earlier, latest) < 0:
+        return True
+    if rival is None or not latest <= earlier <= oldest:
+        return False
+    level = rival.errors[min(len(errors), len(rival.errors)) - 1]
+    behind = errors[-1] - level > 0.2 * (level - rival.error)
+    return behind and errors[-1] - remaining * max(earlier, 0) > min(rival.error, *errors)
 
 
 def checkpoints(limit: int) -> list[int]:

@@ -12,6 +12,7 @@ from rltv_fiji.restore.recipe import Exposure
 from rltv_fiji.volume import Pixels
 
 _BLOCK_VOXELS = 512  # enough for a mean of half a photon to be known within about 6%
+_MOST_BLOCKS = 2**19
 _SLAB_VOXELS = 2**22
 _DARKEST_QUANTILE = 0.005
 _CELLS = 3  # along each side of a block
@@ -31,7 +32,7 @@ def survey(stack: Pixels) -> Survey:
     """`stack` is ZYX, and may be read on demand."""
     depth, height, width = stack.shape
     planes = min(depth, 4)
-    side = math.isqrt(_BLOCK_VOXELS // planes)
+    side = math.isqrt(max(_BLOCK_VOXELS, depth * height * width // _MOST_BLOCKS) // planes)
     # Even cuts, so that the last block is no sliver with a noisy mean.
     z_cuts, y_cuts, x_cuts = (
         np.linspace(0, size, max(size // block, 1) + 1).astype(int)

@@ -18,7 +18,9 @@ def random_geometry(seed):
 
 def applied(geometry, stack, operation):
     convolution = Convolution(geometry, threads=2)
-    convolution.transform_planes(lambda transform, z: transform.load(stack[z]), range(len(stack)), inverse=False)
+    convolution.transform_planes(
+        lambda transform, z: transform.load(stack[z]), range(len(stack)), inverse=False
+    )
     operation(convolution)
     planes = convolution.transform_planes(lambda transform, z: transform.unload().copy(), range(len(stack)))
     return np.array(planes)[:, : stack.shape[1], : stack.shape[2]]
@@ -34,7 +36,9 @@ def test_blur_is_scipys_convolution(seed):
     else:
         world = np.pad(estimate, [(halves[0] - geometry.margin[0],) * 2, (0, 0), (0, 0)], "edge")
     expected = signal.fftconvolve(world.astype("f8"), geometry.psf, "valid")
-    np.testing.assert_allclose(applied(geometry, estimate, Convolution.blur)[geometry.inside], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        applied(geometry, estimate, Convolution.blur)[geometry.inside], expected, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -92,7 +92,9 @@ def test_momentum_fits_in_15_iterations_better_than_30_without():
 
 
 @pytest.mark.parametrize("classic", [False, True])
-@pytest.mark.parametrize("options", [{"lambda_": 0.3}, {"lambda_": 1e4}, {"method": "map", "temperature": 50}])
+@pytest.mark.parametrize(
+    "options", [{"lambda_": 0.3}, {"lambda_": 1e4}, {"method": "map", "temperature": 50}]
+)
 def test_any_weight_gives_finite_light(options, classic):
     result = run(**{"method": "rltv"} | options, iterations=40, classic=classic).image
     assert np.isfinite(result).all() and result.min() >= 0
@@ -106,7 +108,9 @@ def test_map_at_a_high_temperature_settles_at_the_mean(classic):
 
 
 @pytest.mark.parametrize("factor", [3e-12, 7.0, 5e14])
-@pytest.mark.parametrize("options", [{"method": "rltv", "lambda_": 0.01}, {"method": "map", "temperature": 0.02}])
+@pytest.mark.parametrize(
+    "options", [{"method": "rltv", "lambda_": 0.01}, {"method": "map", "temperature": 0.02}]
+)
 def test_the_result_scales_with_the_image(options, factor):
     plain = run(iterations=12, **options).image
     scaled = run((IMAGE * factor).astype("f4"), iterations=12, **options).image
@@ -128,7 +132,12 @@ def test_the_smallest_shapes_run(shape, options):
 def test_progress_rises_and_a_cancel_ends_the_run():
     seen = []
     with pytest.raises(rltv_fiji.Cancelled):
-        run(method="rl", iterations=10_000, progress=lambda done, _: seen.append(done), cancel=lambda: len(seen) > 5)
+        run(
+            method="rl",
+            iterations=10_000,
+            progress=lambda done, _: seen.append(done),
+            cancel=lambda: len(seen) > 5,
+        )
     assert seen == sorted(seen) and seen[0] < seen[-1] < 0.5
 
 
