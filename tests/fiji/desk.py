@@ -147,6 +147,7 @@ class Desk:
     def dismiss(self):
         """Read a message and press its OK."""
         message = until(lambda: next((d for d in self.dialogs() if d.window.isModal()), None), "a message")
+        time.sleep(0.5)  # Java can miss the closing of a modal dialog that it is still opening
         words = message.words
         message.press("OK")
         return words

@@ -91,7 +91,8 @@ def test_gui_has_the_menu_keeps_it_through_refresh_menus_and_quits_cleanly(displ
         macro "AutoRun" { doCommand("Job"); }
         macro "Job" {
             waitForMenu();
-            if ({int((host / "ij.jar").exists())}) run("Refresh Menus");  // ImageJ2 cannot
+            if (File.exists(getDirectory("plugins") + "../ij.jar"))
+                run("Refresh Menus");  // which ImageJ2 cannot do
             waitForMenu();
             folder = call("java.lang.System.getenv", "FOLDER");
             open(folder + "/cell.tif");
