@@ -26,7 +26,7 @@ from rltv_fiji.volume import Volume
 Crop = Callable[[Volume], Volume]
 
 _ITERATES_BYTES = 2**27
-_FEWEST_ITERATES, _MOST_ITERATES = 4, 10
+_FEWEST_ITERATES, _MOST_ITERATES = 3, 10
 _SHARE_OF_HEAP = {True: 0.7, False: 0.3}  # for the result, and for what only accompanies it
 
 
