@@ -15,7 +15,7 @@ from rltv_fiji.restore.recipe import Recipe
 from rltv_fiji.volume import Pixels, Stack
 
 _LEAST_HALO = 8
-_SPREADS = (6.5, 4.5, 4.5)  # how many of the PSF's standard deviations a halo holds, beyond most of its half
+_SPREADS = (6.5, 5, 5)  # how many of the PSF's standard deviations a halo holds, beyond most of its half
 
 
 class Span(NamedTuple):
@@ -121,7 +121,7 @@ def halo_for(psf: Stack, recipe: Recipe) -> list[int]:
     The factors are measured; they keep the seams of dense objects below 1% of the peak.
     """
     depth = recipe.iterations / (1 if recipe.momentum and not recipe.classic else 3)
-    growth = float(np.clip((depth / 30) ** 0.2, 1, 2)) * (1.5 if recipe.classic else 1)
+    growth = float(np.clip((depth / 30) ** 0.37, 1, 2.5)) * (1.5 if recipe.classic else 1)
     halos = []
     for axis, size in enumerate(psf.shape):
         profile = psf.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.float64)
