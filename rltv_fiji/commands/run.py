@@ -44,5 +44,9 @@ def load(source: Any, options: ReadOptions, name: str = "image") -> Volume:
         return read_volume(source, options)
     if isinstance(source, Outcome):
         source = next(iter(source.images.values()))
+    if hasattr(source, "dims"):
+        from rltv_fiji.io.xarrays import from_xarray
+
+        source = from_xarray(source, options.axes)
     volume = source if isinstance(source, Volume) else Volume.from_array(source, options.axes, name=name)
     return replace(volume, voxel_size_um=options.voxel_size_um or volume.voxel_size_um)

@@ -1,34 +1,15 @@
-"""ImageJ2's Datasets and pyimagej's xarrays as volumes, and back."""
+"""ImageJ2's Datasets as volumes, and results as Datasets and xarrays."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.embedded import JAVA
 from rltv_fiji.fiji.java import JavaObject, text
 from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.units import positive, step_um
+from rltv_fiji.io.xarrays import axes_named
 from rltv_fiji.volume import Volume
-
-_AXES = {
-    "x": "X", "col": "X", "y": "Y", "row": "Y", "z": "Z", "pln": "Z",
-    "c": "C", "ch": "C", "channel": "C", "t": "T", "time": "T",
-}  # fmt: skip
-_EVEN = 1e-3
-
-
-def from_xarray(array: Any, axes: str | None = None) -> Volume:
-    """Coordinates are in micrometres unless their `units` say otherwise; 0, 1, 2, ... is no calibration."""
-    axes = (axes or _axes(array.dims)).upper()
-    steps = {axis: _step(array, name) for axis, name in zip(axes, array.dims, strict=False) if axis in "ZYX"}
-    if steps.get("X") == steps.get("Y") == 1:
-        steps = {}
-    voxel = tuple(steps.get(axis) for axis in "ZYX")
-    name = "image" if array.name in (None, "None") else image_stem(str(array.name))
-    return Volume.from_array(array.to_numpy(), axes, voxel_size_um=voxel, name=name)
 
 
 def xarray_like(array: Any, result: Volume, frames: NDArray[Any] | None) -> Any:
@@ -40,7 +21,7 @@ def xarray_like(array: Any, result: Volume, frames: NDArray[Any] | None) -> Any:
 def from_dataset(dataset: JavaObject, axes: str | None = None) -> Volume:
     """ImageJ2 lists the fastest axis first, and NumPy last."""
     described = [dataset.axis(index) for index in reversed(range(dataset.numDimensions()))]
-    axes = (axes or _axes([str(axis.type()) for axis in described])).upper()
+    axes = (axes or axes_named([str(axis.type()) for axis in described])).upper()
     steps = {
         letter: step_um(axis.averageScale(0, 1), text(axis.unit()))
         for letter, axis in zip(axes, described, strict=False)
@@ -81,23 +62,3 @@ def dataset_like(dataset: JavaObject, result: Volume) -> JavaObject:
 
 def _gateway(dataset: JavaObject) -> JavaObject:
     return JAVA.type("net.imagej.ImageJ")(dataset.getContext())
-
-
-def _axes(names: Sequence[Any]) -> str:
-    if unknown := [str(name) for name in names if str(name).lower() not in _AXES]:
-        raise InputError(
-            f"The dimension '{unknown[0]}' is not one of x, y, z, c and t; name them, as in axes='ZYX'."
-        )
-    return "".join(_AXES[str(name).lower()] for name in names)
-
-
-def _step(array: Any, name: Any) -> float | None:
-    if name not in array.coords or array.sizes[name] < 2 or array.coords[name].dtype.kind not in "fiu":
-        return None
-    places = array.coords[name]
-    steps = np.diff(places.to_numpy().astype(float))
-    if np.ptp(steps) > _EVEN * abs(steps.mean()):
-        raise InputError(
-            f"The coordinates of '{name}' are not evenly spaced, so the image has no voxel size."
-        )
-    return step_um(steps.mean(), places.attrs.get("units", "µm"))

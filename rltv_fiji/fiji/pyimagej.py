@@ -12,8 +12,9 @@ from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.fiji.embedded import JAVA, Commands, add_commands
 from rltv_fiji.fiji.images import Look, make_image
-from rltv_fiji.fiji.labelled import dataset_like, from_dataset, from_xarray, xarray_like
+from rltv_fiji.fiji.labelled import dataset_like, from_dataset, xarray_like
 from rltv_fiji.fiji.windows import Window
+from rltv_fiji.io.xarrays import from_xarray
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.settings.batch import portable
 from rltv_fiji.volume import Volume
