@@ -67,7 +67,7 @@ Picture = Callable[[], "Figure"]
 
 @dataclass(repr=False)
 class Outcome:
-    """Keys are short lower-case names: they end file names and window titles. The first image is the result."""
+    """Keys are short and lower-case: they end file names and titles. The first image is the result."""
 
     images: dict[str, Volume] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -77,10 +77,18 @@ class Outcome:
     log: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        parts = {"images": self.images, "tables": self.tables, "plots": self.plots, "pictures": self.pictures}
+        parts = {name: getattr(self, name) for name in ("images", "tables", "plots", "pictures")}
         return f"{type(self).__name__}({'; '.join(f'{k}: ' + ', '.join(v) for k, v in parts.items() if v)})"
 
     @property
     def image(self) -> NDArray[Any]:
         """The result's pixels, with the input's axes."""
         return next(iter(self.images.values())).to_array()
+
+    def recorded(self) -> dict[str, Any] | None:
+        """The settings that its saved images carry."""
+        return self.settings.changed() if self.settings else None
+
+    def documents(self, with_report: bool = False) -> dict[str, Callable[[], str]]:
+        """What makes each text that is saved with it, by the ending of the file's name."""
+        return {}

@@ -1,5 +1,6 @@
 """Run tasks on the workers of a Dask scheduler. They read and write the files; only figures come back."""
 
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,7 @@ _CONNECT_S = 10
 _SHARE_OF_WORKER = 0.75  # Dask pauses a worker at 80% of its limit
 _UNSTATED_LIMIT = 4_000_000_000
 _MOST_FILES_AT_ONCE = 128
+_HANDLES_A_FILE = 10  # mostly the locks on its outputs
 _MOST_QUEUED = 5000
 
 
@@ -65,7 +67,7 @@ class Cluster:
 
     def shared(self, count: int, shape: Shape, each_bytes: int) -> tuple[int, "Cluster"]:
         """More files than there are workers now, since others may be on their way."""
-        return min(count, max(2 * self.slots, 16), _MOST_FILES_AT_ONCE), self
+        return min(count, max(2 * self.slots, 16), _most_files_at_once()), self
 
     def beside(self, held_bytes: int) -> "Cluster":
         return self
@@ -132,6 +134,12 @@ def open_cluster(settings: DeconvolveSettings, monitor: Monitor) -> Iterator[Clu
             card_room = cluster.call(partial(_card_room, settings.device), monitor.part(0, 0), on_files=True)
             cluster = replace(cluster, card_room=card_room)
         yield cluster
+
+
+def _most_files_at_once() -> int:
+    """macOS lets a process hold only 256 handles."""
+    handles = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+    return min(handles // _HANDLES_A_FILE, _MOST_FILES_AT_ONCE) if handles > 0 else _MOST_FILES_AT_ONCE
 
 
 def _card_room(device: str, monitor: Monitor) -> int | None:

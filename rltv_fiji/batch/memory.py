@@ -14,10 +14,10 @@ _YET_TO_LOAD = 80_000_000  # of that, what a process may still lack when a job b
 _SHARE_OF_FREE = 0.8
 _SHARE_FOR_ARRAYS = 0.9  # the rest is for the allocator's slack, tables, and small solvers kept for later
 _LEAST_ROOM = 10_000_000
-# Where each version of cgroups keeps the limit, the use, and the part of the use that is only a file cache.
+# Where each version of cgroups keeps the limit, the use, and how it names the file cache within that use.
 _CGROUP_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", "{}_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_{}_file"),
 }
 
 
@@ -62,8 +62,9 @@ def free_in_cgroups(
         for folder in (root / controller / group for group in (own, *own.parents)):
             with suppress(OSError, ValueError):  # no such group in this container, or "max"
                 figures = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
-                held = int((folder / used).read_text()) - int(figures.get(cache, 0))
-                yield int((folder / limit).read_text()) - held
+                # Both lists are given back on demand; a file that was read twice is on the active one.
+                cached = sum(int(figures.get(cache.format(state), 0)) for state in ("active", "inactive"))
+                yield int((folder / limit).read_text()) - int((folder / used).read_text()) + cached
 
 
 def spell_bytes(count: float) -> str:

@@ -7,12 +7,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.formats import image_stem, image_suffix, is_zarr_folder
-from rltv_fiji.io.read import is_image_path
+from rltv_fiji.io.read import is_image_path, read_settings
 from rltv_fiji.monitor import Monitor
 
 RESULT = "_deconvolved"
@@ -96,8 +97,10 @@ def _expand(source: Path) -> list[Path]:
 
 def _is_result(path: Path) -> bool:
     stem = image_stem(path)
-    return any(
-        name.endswith(RESULT)
-        or all(os.path.lexists(path.parent / f"{name}_{e}") for e in ("tau.csv", "settings.toml"))
-        for name in {stem, stem.removesuffix("_iterates")}
-    )
+    names = {stem, stem.removesuffix("_iterates")}
+    if any(name.endswith(RESULT) for name in names):
+        return True
+    if any(os.path.lexists(path.parent / f"{name}_settings.toml") for name in names):
+        with suppress(InputError):  # cell.lsm stands beside the settings of its result cell.tif too
+            return read_settings(path) is not None
+    return False

@@ -1,5 +1,7 @@
 """The entry point: parse, run, and turn a failure into one sentence and an exit status."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -12,12 +14,12 @@ from rltv_fiji.cli.parser import parse
 from rltv_fiji.commands.failure import sentence
 from rltv_fiji.errors import Cancelled
 
-# As shells report them: 128 and the signal's number.
-_INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
+_SIGNALLED = 128  # shells report this plus the signal's number
+_PIPE_CLOSED = 141
 
 
 class _Terminated(KeyboardInterrupt):
-    """SIGTERM, which is how a cluster's queue or a shutdown stops a job, unwinds as Ctrl-C does."""
+    """The signal of a cluster's queue, a shutdown or a closed terminal. It unwinds as Ctrl-C does."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,10 +35,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at its exit
         return _PIPE_CLOSED
     except (Cancelled, KeyboardInterrupt) as stop:
-        line, status = "Cancelled.", _TERMINATED if isinstance(stop, _Terminated) else _INTERRUPTED
+        line, status = (
+            "Cancelled.",
+            _SIGNALLED + (stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT),
+        )
     except Exception as error:
         line, status = f"Error: {sentence(error)}", 1
-    with suppress(BrokenPipeError):
+    with suppress(OSError):  # the pipe or the terminal may be gone
         print(line, file=sys.stderr)
     return status
 
@@ -46,8 +51,11 @@ def _own_the_process() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # pyFFTW's adapters for SciPy and Dask take half a second to import, and nothing here uses them.
     sys.modules.setdefault("pyfftw.interfaces", ModuleType("pyfftw.interfaces"))
-    signal.signal(signal.SIGTERM, _terminate)
+    atexit.register(gc.freeze)  # else Python's exit spends a fifth of a second on Numba's objects
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # each system lacks one
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, _terminate)
 
 
-def _terminate(*_: object) -> NoReturn:
-    raise _Terminated
+def _terminate(number: int, _: object) -> NoReturn:
+    raise _Terminated(number)

@@ -8,9 +8,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rltv_fiji import __version__
 from rltv_fiji.commands.table import COMMANDS, Command
 from rltv_fiji.errors import InputError
+from rltv_fiji.version import __version__
 
 if TYPE_CHECKING:
     from rltv_fiji.settings.base import Option

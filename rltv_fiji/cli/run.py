@@ -14,14 +14,6 @@ from rltv_fiji.io.settings_file import load_settings_file
 from rltv_fiji.outcome import Table
 from rltv_fiji.settings.files import WriteOptions
 
-IMAGE_OF = {
-    "denoise": "denoised",
-    "psf model": "psf",
-    "psf beads": "psf",
-    "simulate": "simulated",
-    "sweep": "sweep",
-}
-"""The commands whose result is an image, and its key. Their output is checked before the work."""
 _LONGEST_PRINTED_TABLE = 60
 _PRINTED_OF_SUMMARY = ("file", "scene", "status", "output", "iterations", "seconds")
 
@@ -66,12 +58,12 @@ def _run_and_save(command: Command, values: dict[str, Any], quiet: bool) -> None
         Path(p) for paths in images.values() if paths for p in (paths if isinstance(paths, list) else [paths])
     ]
     settings = command.settings.build(values)
-    key = IMAGE_OF.get(command.name, command.name.split()[-1])
+    key = command.image or command.name.split()[-1]
     path = output or (
         inputs[0].with_name(f"{image_stem(inputs[0])}_{key}.tif") if inputs else Path(f"{key}.tif")
     )
-    if output or command.name in IMAGE_OF:
-        check_destination(path, command.name in IMAGE_OF, writing, inputs)
+    if output or command.image:
+        check_destination(path, bool(command.image), writing, inputs)
     with terminal_monitor(quiet) as monitor:
         outcome = run_command(command, images, settings, monitor)
         if output or outcome.images or outcome.pictures:

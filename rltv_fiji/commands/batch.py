@@ -2,24 +2,25 @@
 
 import math
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from rltv_fiji.batch.hyperstack import Run
 from rltv_fiji.batch.lanes import side_by_side
-from rltv_fiji.batch.lock import alike, make_lock, needs_lock
+from rltv_fiji.batch.lock import needs_lock
 from rltv_fiji.batch.plan import Psfs
 from rltv_fiji.batch.receipts import Receipt, fingerprint
 from rltv_fiji.batch.sources import RESULT, Source, find_images, names_one_file
 from rltv_fiji.batch.workers import Workers, open_workers
 from rltv_fiji.commands import entries as status
-from rltv_fiji.commands.entries import Entry, compare_with_receipt, failing, job_digest, list_entries
+from rltv_fiji.commands.entries import Entry, compare_with_receipt, failing, job_digest, list_entries, waiting
+from rltv_fiji.commands.groups import form_groups
 from rltv_fiji.commands.stream import Stream, outputs_of
 from rltv_fiji.errors import Cancelled, InputError
 from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.formats import image_stem, image_suffix
-from rltv_fiji.io.read import read_volume
+from rltv_fiji.io.read import files_of, read_volume
 from rltv_fiji.io.tables import write_table
 from rltv_fiji.monitor import Message, Monitor
 from rltv_fiji.outcome import Outcome, Row, Table
@@ -67,7 +68,8 @@ def deconvolve_files(settings: BatchSettings, monitor: Monitor) -> Batch:
 
 def _deconvolve_one(path: Path, output: Path, settings: BatchSettings, monitor: Monitor) -> Entry:
     began, outputs = time.perf_counter(), outputs_of(output, settings)
-    image, inputs = read_volume(path, settings), [path, *_other_inputs(settings)]
+    image = read_volume(path, settings)
+    inputs = [path, *files_of(image), *_other_inputs(settings)]
     _say_notes(image, monitor)
     stream = Stream(image, output, *_open_others(settings, monitor), settings, inputs)
     with staged(outputs, settings.overwrite, inputs):  # refuses before a cluster is waited for
@@ -104,50 +106,28 @@ class _BatchRun:
 
     def _run(self, entries: list[Entry]) -> None:
         job = job_digest(self.settings, _other_inputs(self.settings))
-        for entry in _waiting(entries):
+        for entry in waiting(entries):
             self.monitor.progress(0, "Looking for finished results")
             with failing(entry):
                 compare_with_receipt(entry, job, self.settings)
-        if _waiting(entries):
-            with open_workers(self.settings, self.monitor) as workers:
-                if self.settings.choose == "once" and needs_lock(self.settings):
-                    self._lock(entries, workers)
-                self._warn_of_failures(entries)
-                self._restore(_waiting(entries), workers)
-        else:
-            self._warn_of_failures(entries)
+        locking = self.settings.choose == "once" and needs_lock(self.settings)
+        groups = form_groups(entries, self.monitor) if locking else []
+        for group in groups:
+            group.reopen_strays(self.settings.overwrite)
+        self._warn_of_failures(entries)
+        if not (pending := waiting(entries)):
+            return
+        with open_workers(self.settings, self.monitor) as workers:
+            for index, group in enumerate(groups):
+                part = self.monitor.part(0, _LOCKING).part(index / len(groups), (index + 1) / len(groups))
+                group.lock(self.psfs, self.settings, workers, part)
+            self._warn_of_failures(pending)
+            self._restore(waiting(entries), workers)
 
     def _warn_of_failures(self, entries: list[Entry]) -> None:
         for entry in entries:
             if entry.status == status.FAILED:
                 self.monitor.warn(f"{entry.source} failed: {entry.message}")
-
-    def _lock(self, entries: list[Entry], workers: Workers) -> None:
-        """A group keeps the lock of its earlier results."""
-        groups: list[tuple[list[Volume], list[Entry]]] = []
-        for entry in entries:
-            if entry.image and entry.status != status.FAILED:
-                group = next((group for group in groups if alike(group[0][0], entry.image)), None)
-                if group is None:
-                    groups.append(group := ([], []))
-                group[0].append(replace(entry.image, name=str(entry.source)))
-                group[1].append(entry)
-        if len(groups) > 1:
-            firsts = ", ".join(f"{len(own)} like {own[0].source}" for _, own in groups[:8])
-            self.monitor.warn(
-                f"The files differ in channels, optics or voxel size, so they form {len(groups)} groups, "
-                f"each with its own automatic choice ({firsts}). Compare results only within a group."
-            )
-        for index, (images, own) in enumerate(groups):
-            if waiting := _waiting(own):
-                part = self.monitor.part(0, _LOCKING).part(index / len(groups), (index + 1) / len(groups))
-                with failing(*waiting):
-                    lock = next((entry.lock for entry in own if entry.lock), None) or workers.call(
-                        partial(make_lock, images, self.psfs, self.settings), part, on_files=True
-                    )
-                    self.monitor.note(f"{len(waiting)} file(s) get the settings chosen on {lock.chosen_on}.")
-                    for entry in waiting:
-                        entry.lock = lock
 
     def _restore(self, entries: list[Entry], workers: Workers) -> None:
         """Files too small to keep all threads busy go side by side, and then the others in turn."""
@@ -191,16 +171,12 @@ class _BatchRun:
 
         with failing(entry):
             _say_notes(entry.image, own)
-            inputs = [entry.source.path, *_other_inputs(settings)]
+            inputs = [entry.source.path, *files_of(entry.image), *_other_inputs(settings)]
             Stream(entry.image, entry.output, self.psfs, self.truth, settings, inputs, lock).run(
                 workers, own, receipt
             )
             entry.status = status.DONE
         return own.log
-
-
-def _waiting(entries: list[Entry]) -> list[Entry]:
-    return [entry for entry in entries if entry.status == status.WAITING]
 
 
 def _size(image: Volume) -> tuple[tuple[int, ...], int]:

@@ -1,5 +1,6 @@
 """The outcome of a deconvolution: the result with its τ table, plots, iterates, settings file and report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,18 +12,18 @@ from rltv_fiji.batch.hyperstack import Run, stop_line
 from rltv_fiji.batch.layout import Layout
 from rltv_fiji.batch.stacks import LazyStack
 from rltv_fiji.batch.stores import Gathered, Iterates
-from rltv_fiji.commands.save import Documented, Writer
 from rltv_fiji.commands.tuning import tuning_plot, tuning_table
-from rltv_fiji.io.settings_file import save_settings_file
-from rltv_fiji.outcome import Curve, Plot, Table
+from rltv_fiji.io.settings_file import settings_text
+from rltv_fiji.outcome import Curve, Outcome, Plot, Table
 from rltv_fiji.settings.batch import portable
+from rltv_fiji.settings.deconvolve import DeconvolveSettings
 from rltv_fiji.volume import Volume
 
 _MOST_CURVES = 24
 
 
 @dataclass(repr=False, kw_only=True)
-class Deconvolution(Documented):
+class Deconvolution(Outcome):
     layout: Layout
     runs: list[Run]  # of the channels that were restored
     psf_files: list[Path] = field(default_factory=list)  # none if a PSF was an array, or modelled
@@ -44,20 +45,22 @@ class Deconvolution(Documented):
         return " ".join(dict.fromkeys(self.stop_reasons))
 
     def report(self) -> str:
+        """One self-contained HTML page."""
         from rltv_fiji.commands.report import render_report
 
         return render_report(self)
 
-    def documents(self) -> dict[str, Writer]:
-        values = {"psf": [str(path) for path in self.psf_files] or None} | self.recorded()
-        writers: dict[str, Writer] = {"settings.toml": partial(save_settings_file, values)}
-        return writers | ({"report.html": self.write_page} if self.layout.plan.settings.report else {})
+    def documents(self, with_report: bool = False) -> dict[str, Callable[[], str]]:
+        # A scene belongs to the input: in a batch with these settings it would leave out all other scenes.
+        values = {"psf": [str(path) for path in self.psf_files] or None} | self.recorded() | {"scene": None}
+        report = {"report.html": self.report} if with_report or self.layout.plan.settings.report else {}
+        return {"settings.toml": partial(settings_text, values), **report}
 
     def recorded(self) -> dict[str, Any]:
         return portable(self.settings) if self.settings else {}
 
 
-def final_settings(layout: Layout) -> Any:
+def final_settings(layout: Layout) -> DeconvolveSettings:
     """With the tiles too, so that a machine with more memory gives the same numbers."""
     settings = layout.plan.chosen_settings()
     return settings.replace(tile_size=layout.tiling.size) if layout.tiling.divided else settings

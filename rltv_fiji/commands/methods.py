@@ -3,11 +3,11 @@
 from dataclasses import replace
 from importlib.metadata import version
 
-import rltv_fiji
 from rltv_fiji.batch.hyperstack import Run
 from rltv_fiji.batch.layout import Layout
 from rltv_fiji.psf.optics import describe, resolve_optics
 from rltv_fiji.psf.prepare import spell
+from rltv_fiji.version import __version__
 
 _THESIS, _PAPER = "Laasmaa, 2009", "Boutet de Monvel et al., 2001"
 _REFERENCES = {
@@ -29,7 +29,7 @@ def methods_paragraph(layout: Layout, runs: list[Run], psf_names: list[str], cho
         + " and with momentum" * (settings.stop == "auto")
     )
     sentences = [
-        f"Images were deconvolved with rltv-fiji {rltv_fiji.__version__} ({libraries}) by the "
+        f"Images were deconvolved with rltv-fiji {__version__} ({libraries}) by the "
         f"Richardson-Lucy iteration ({_THESIS}), {scheme}."
     ]
     if plan.spacing != (1.0, 1.0, 1.0):

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import numpy as np
 
-import rltv_fiji
 from rltv_fiji.commands.methods import methods_paragraph, references
 from rltv_fiji.commands.sections import draw_sections
 from rltv_fiji.io.plots import draw_plot
@@ -20,6 +19,7 @@ from rltv_fiji.outcome import Curve
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.pictures import Shown, draw_projections
 from rltv_fiji.psf.prepare import spell
+from rltv_fiji.version import __version__
 from rltv_fiji.volume import Stack
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def render_report(outcome: "Deconvolution") -> str:
     sizes = zip("TCZYX", outcome.images["deconvolved"].shape, strict=True)
     return page.from_string(template).render(
         name=plan.image.name,
-        version=rltv_fiji.__version__,
+        version=__version__,
         size=", ".join(f"{axis} {size}" for axis, size in sizes if size > 1),
         warnings=[line.removeprefix(_WARNING) for line in outcome.log if line.startswith(_WARNING)],
         notes=[line for line in outcome.log if not line.startswith(_WARNING)],

@@ -1,14 +1,11 @@
 """Save an outcome: its result under the given name, and each other part beside it as NAME_key."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.atomic import staged, write_errors
+from rltv_fiji.io.atomic import staged, write_text
 from rltv_fiji.io.formats import image_stem, image_suffix
 from rltv_fiji.io.plots import draw_plot, save_figure
 from rltv_fiji.io.tables import write_table
@@ -18,28 +15,6 @@ from rltv_fiji.settings.files import WriteOptions
 
 Writer = Callable[[Path], object]
 _OTHER_SUFFIXES = (".csv", ".png")
-
-
-@dataclass(repr=False)
-class Documented(Outcome, ABC):
-    """An outcome that comes with a settings file and a report."""
-
-    @abstractmethod
-    def report(self) -> str:
-        """One self-contained HTML page."""
-
-    @abstractmethod
-    def documents(self) -> dict[str, Writer]:
-        """By the ending of their names."""
-
-    @abstractmethod
-    def recorded(self) -> dict[str, Any]:
-        """The settings that its images carry."""
-
-    def write_page(self, path: Path) -> None:
-        page = self.report()
-        with write_errors(path):
-            path.write_text(page, encoding="utf-8", errors="replace")
 
 
 def save_outcome(
@@ -73,15 +48,14 @@ def check_destination(
 
 def writers_for(outcome: Outcome, path: Path, options: WriteOptions) -> dict[Path, Writer]:
     """What writes each file, the main one first."""
-    if isinstance(outcome, Documented) and path.suffix.lower() == ".html":
-        return {path: outcome.write_page}
-    if outcome.images:
+    suffix = image_suffix(path) or path.suffix.lower()
+    documents = outcome.documents(with_report=suffix == ".html")
+    if outcome.images and not (suffix == ".html" and documents):
         check_output_format(path)
-    settings = outcome.settings.changed() if outcome.settings else None
-    if isinstance(outcome, Documented):
-        settings = outcome.recorded()
     parts: dict[str, Writer] = {
-        key + image_suffix(path): partial(write_volume, volume, settings=settings, bits=options.bits)
+        key + image_suffix(path): partial(
+            write_volume, volume, settings=outcome.recorded(), bits=options.bits
+        )
         for key, volume in outcome.images.items()
     }
     parts |= {f"{key}.csv": partial(write_table, table) for key, table in outcome.tables.items()}
@@ -89,10 +63,11 @@ def writers_for(outcome: Outcome, path: Path, options: WriteOptions) -> dict[Pat
         key: partial(draw_plot, plot) for key, plot in outcome.plots.items() if key not in outcome.pictures
     }
     parts |= {f"{key}.png": partial(_save_drawing, draw) for key, draw in drawings.items()}
-    parts |= outcome.documents() if isinstance(outcome, Documented) else {}
-    suffix = image_suffix(path) or path.suffix.lower()
+    parts |= {ending: partial(_save_text, make) for ending, make in documents.items()}
     main = next((ending for ending in parts if suffix and ending.endswith(suffix)), None)
     first = {path: parts.pop(main)} if main else {}
+    if first and suffix == ".html":
+        return first
     return first | {beside(path, ending): write for ending, write in parts.items()}
 
 
@@ -103,3 +78,7 @@ def beside(path: Path, ending: str) -> Path:
 
 def _save_drawing(draw: Picture, path: Path) -> None:
     save_figure(draw(), path)
+
+
+def _save_text(make: Callable[[], str], path: Path) -> None:
+    write_text(make(), path)

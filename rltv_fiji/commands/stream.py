@@ -12,7 +12,7 @@ from rltv_fiji.batch.hyperstack import Job, Run
 from rltv_fiji.batch.layout import Layout, lay_out
 from rltv_fiji.batch.lock import Lock
 from rltv_fiji.batch.plan import Psfs, make_plan
-from rltv_fiji.batch.receipts import Receipt, receipt_path
+from rltv_fiji.batch.receipts import Receipt, digest, receipt_path
 from rltv_fiji.batch.stores import Iterates
 from rltv_fiji.batch.workers import Workers
 from rltv_fiji.commands.deconvolution import describe, final_settings
@@ -119,7 +119,11 @@ def _workshop(outputs: list[Path], with_receipt: bool, overwrite: bool, inputs: 
     """
     main = outputs[0]
     paths = [*outputs, *[receipt_path(main)] * with_receipt]
-    with staged([*paths, main.with_name(f"{main.name}.work")], overwrite, inputs) as (*temporaries, work):
+    # A short name, since the drafts in it repeat the long one and Windows' paths end at 260 characters.
+    with staged([*paths, main.with_name(f"{digest(main.name)[:8]}.work")], overwrite, inputs) as (
+        *temporaries,
+        work,
+    ):
         folder = work / uuid.uuid4().hex[:8]
         folder.mkdir(parents=True)
         try:

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import psutil
 
+from rltv_fiji.batch.memory import free_bytes
 from rltv_fiji.commands.deconvolve import deconvolve
 from rltv_fiji.commands.measures import errors, pick_stack, quality
 from rltv_fiji.commands.simulate import blur
@@ -75,7 +75,7 @@ def sweep(
 
 
 def _check_room(needed: int, settings: SweepSettings) -> None:
-    if needed > (settings.max_memory or psutil.virtual_memory().available) / 2:
+    if needed > min(settings.max_memory or np.inf, free_bytes()) / 2:
         raise InputError(
             f"The sweep's results would take {needed / 1e9:.2g} GB, over half of the memory that it may use; "
             "crop the image or give fewer values."

@@ -21,6 +21,7 @@ class Command:
     summary: str
     _settings: str
     _function: str
+    image: str = ""  # the key of its result, if that is an image
 
     @property
     def settings(self) -> type["Settings"]:
@@ -38,23 +39,23 @@ class Command:
 # fmt: off
 COMMANDS = {command.name: command for command in (
     Command("deconvolve", "RL-TV Deconvolve", "Restore an image with a measured or a modelled PSF.",
-            "deconvolve:DeconvolveSettings", "deconvolve:deconvolve"),
+            "deconvolve:DeconvolveSettings", "deconvolve:deconvolve", "deconvolved"),
     Command("batch", "RL-TV Batch", "Deconvolve files and folders into a folder.",
             "batch:BatchSettings", "batch:deconvolve_files"),
     Command("denoise", "RL-TV Denoise", "Remove photon noise with wavelets.",
-            "noise:DenoiseSettings", "noise:denoise"),
+            "noise:DenoiseSettings", "noise:denoise", "denoised"),
     Command("noise", "RL-TV Estimate Noise", "Estimate an image's S/N and its detector's gain and offset.",
             "noise:NoiseSettings", "noise:estimate_noise"),
     Command("psf model", "RL-TV Model PSF", "Compute a PSF from the optics.",
-            "psf:ModelSettings", "psf:model_psf"),
+            "psf:ModelSettings", "psf:model_psf", "psf"),
     Command("psf beads", "RL-TV PSF from Beads", "Distil a PSF from stacks of beads.",
-            "psf:BeadSettings", "psf:distil_psf"),
+            "psf:BeadSettings", "psf:distil_psf", "psf"),
     Command("psf measure", "RL-TV Measure PSF", "Measure a PSF's widths, asymmetry and tilt.",
             "psf:MeasureSettings", "psf:measure_psf"),
     Command("simulate", "RL-TV Simulate", "Blur a known object and add photon noise.",
-            "analysis:SimulateSettings", "simulate:simulate"),
+            "analysis:SimulateSettings", "simulate:simulate", "simulated"),
     Command("sweep", "RL-TV Sweep", "Restore an image with each of a list of λ or T values.",
-            "analysis:SweepSettings", "sweep:sweep"),
+            "analysis:SweepSettings", "sweep:sweep", "sweep"),
     Command("compare", "RL-TV Compare", "Show sections, profiles and histograms before and after.",
             "analysis:CompareSettings", "compare:compare"),
     Command("info", "RL-TV Image Info", "Show what was understood from a file.",

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
+
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.io.formats import UNFINISHED, PathLike, final_name, is_zarr_folder
 
@@ -16,9 +18,11 @@ _REASONS = {
     errno.EFBIG: "the file is larger than this disk or account allows",
     errno.EROFS: "the disk is read-only",
     errno.EACCES: "the folder is read-only, or the file is open in another program",
+    errno.ENAMETOOLONG: "its name is too long",
     errno.EEXIST: "a file stands where its folder should be",
     errno.ENOTDIR: "a file stands where its folder should be",
 }
+_NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # network shares; filelock itself expects ENOSYS
 
 
 @contextmanager
@@ -60,6 +64,12 @@ def write_errors(path: PathLike) -> Iterator[None]:
         raise RltvError(f"Cannot write '{Path(path).with_name(final_name(path))}': {reason}.") from error
 
 
+def write_text(text: str, path: PathLike) -> None:
+    """UTF-8. A file name in it may hold bytes of no encoding, which must not cost the result."""
+    with write_errors(path):
+        Path(path).write_text(text, encoding="utf-8", errors="replace")
+
+
 def _check(output: Path, overwrite: bool, inputs: list[Path]) -> None:
     real = output.resolve()
     for source in inputs:
@@ -77,15 +87,13 @@ def _check(output: Path, overwrite: bool, inputs: list[Path]) -> None:
 @contextmanager
 def _reserved(output: Path) -> Iterator[None]:
     """The system drops the lock when its process dies, so whatever lies under a free lock is a leftover."""
-    from filelock import FileLock, Timeout
 
     def clear() -> None:
         for ending in (UNFINISHED, ".replaced"):
             _remove(_beside(output, ending))
 
-    lock = FileLock(_beside(output, ".lock"), blocking=False, thread_local=False)
     try:
-        lock.acquire()
+        lock = _take_lock(output)
     except Timeout:
         raise RltvError(f"Another run is writing '{output}'; wait for it or choose another name.") from None
     try:
@@ -97,6 +105,19 @@ def _reserved(output: Path) -> Iterator[None]:
         with suppress(OSError):  # Windows refuses while the lock is held; there, releasing removes it
             Path(lock.lock_file).unlink()
         lock.release()
+
+
+def _take_lock(output: Path) -> BaseFileLock:
+    lock: BaseFileLock = FileLock(_beside(output, ".lock"), blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock = SoftFileLock(_beside(output, ".owner"), blocking=False, thread_local=False)
+        lock.acquire()
+    return lock
 
 
 def _publish(outputs: list[Path]) -> None:

@@ -1,7 +1,9 @@
 """Open an image file of any supported format as a `Volume` whose pixels are read on demand."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -23,10 +25,10 @@ _SIGNED_16_BIT = (1.0, -32768.0)  # how ImageJ stores such pixels
 
 
 class FilePixels:
-    """TCZYX pixels. No file stays open between reads, and a pickled copy opens the file anew."""
+    """TCZYX pixels. No file stays open between reads, and a pickled copy reads the header anew."""
 
-    def __init__(self, path: Path, scene: int | None, axes: str | None) -> None:
-        self.path, self._scene, self._axes = path, scene, axes
+    def __init__(self, path: Path, scene: int | None, axes: str | None, token: bytes = b"") -> None:
+        self.path, self._opening = path, (path, scene, axes, token or os.urandom(8))
         with _explained(path):
             self.source = source = name_axes(_choose(_open(path), scene), axes)
             check_size(
@@ -52,7 +54,13 @@ class FilePixels:
         return np.asarray(self[...], dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FilePixels, (self.path, self._scene, self._axes)
+        return _reopen, self._opening
+
+
+@lru_cache(maxsize=4)
+def _reopen(*opening: Any) -> FilePixels:
+    """A worker gets a copy with each task, and a long series' directories can take seconds to read."""
+    return FilePixels(*opening)
 
 
 def read_volume(path: PathLike, options: ReadOptions | None = None) -> Volume:
@@ -77,6 +85,13 @@ def read_volume(path: PathLike, options: ReadOptions | None = None) -> Volume:
         saturation=_top_value(source.bit_depth, pixels.dtype),
         notes=notes,
     )
+
+
+def files_of(image: Volume) -> list[Path]:
+    """Those that hold its pixels: none for an array, and several for an OME-TIFF that is a set."""
+    if not isinstance(image.pixels, FilePixels):
+        return []
+    return sorted(file.resolve() for file in image.pixels.source.files or [image.pixels.path])
 
 
 def read_settings(path: PathLike) -> dict[str, Any] | None:

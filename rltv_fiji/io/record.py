@@ -26,7 +26,7 @@ def make_record(volume: Volume, settings: Mapping[str, Any] | None) -> dict[str,
 
 def to_pairs(record: Mapping[str, Any]) -> dict[str, str]:
     """Keys with JSON values, each one line of ASCII."""
-    return {PREFIX + key: json.dumps(value, default=_plain) for key, value in record.items()}
+    return {PREFIX + key: json.dumps(value, default=plain) for key, value in record.items()}
 
 
 def from_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
@@ -53,5 +53,6 @@ def _stated(items: list[tuple[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in items if value not in (None, "", {})}
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """What JSON and TOML can hold of a NumPy value or a path."""
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)

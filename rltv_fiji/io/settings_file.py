@@ -1,22 +1,29 @@
 """Settings files: TOML with a format version, and one key for each option."""
 
+import json
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.atomic import write_errors
+from rltv_fiji.io.atomic import write_text
 from rltv_fiji.io.formats import PathLike
+from rltv_fiji.io.record import plain
 
 VERSION_KEY = "format_version"
 VERSION = 1
 _MOST_BYTES = 2**20
+_IMAGES = ("psf", "truth")
 
 
 def load_settings_file(path: PathLike) -> dict[str, Any]:
     """Values by option name, for `Settings.build` to validate. Keys may be spelled as on the command line."""
-    values = _parse(Path(path).expanduser())
+    file = Path(path).expanduser().absolute()
+    values = _parse(file)
     if not values:
         raise InputError(f"The settings file '{path}' is empty.")
     version = values.pop(VERSION_KEY, VERSION)
@@ -36,26 +43,35 @@ def load_settings_file(path: PathLike) -> dict[str, Any]:
                 f"In the settings file '{path}', a backslash in '{key}' is read as an escape; "
                 "put the path in 'single quotes'."
             )
-        settings[name] = value
+        settings[name] = _from_folder(file.parent, value) if name in _IMAGES else value
     return settings
 
 
 def save_settings_file(values: Mapping[str, Any], path: PathLike) -> None:
-    """TOML has no None: an option that is automatic is left out."""
-    import tomli_w
-    from pydantic_core import to_jsonable_python
+    write_text(settings_text(values), path)
 
+
+def settings_text(values: Mapping[str, Any]) -> str:
+    """TOML has no None: an option that is automatic is left out."""
     stated = {key: value for key, value in values.items() if value is not None}
-    text = tomli_w.dumps({VERSION_KEY: VERSION, **to_jsonable_python(stated, fallback=lambda v: v.tolist())})
-    with write_errors(path):
-        Path(path).write_text(text, encoding="utf-8")
+    return tomli_w.dumps({VERSION_KEY: VERSION, **json.loads(json.dumps(stated, default=plain))})
+
+
+def _from_folder(folder: Path, value: Any) -> Any:
+    """A name of nothing in that folder stays: it may be in the working folder, or a window's title."""
+    if isinstance(value, list):
+        return [_from_folder(folder, each) for each in value]
+    return (
+        str(folder / value) if isinstance(value, str) and value and os.path.lexists(folder / value) else value
+    )
 
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"'{path}' is larger than 1 MB, so it is not a settings file.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = path.read_bytes()
+        return tomllib.loads(content.decode(json.detect_encoding(content)))  # PowerShell writes UTF-16
     except OSError as error:
         raise InputError(f"Cannot read the settings file '{path}': {str(error.strerror).lower()}.") from None
     except UnicodeDecodeError:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ class Source:
     record: Mapping[str, Any] = field(default_factory=dict)  # see `record.py`
     scaling: tuple[float, float] = (1.0, 0.0)  # value = stored × first + second
     notes: tuple[str, ...] = ()
+    files: frozenset[Path] = frozenset()  # that hold its pixels, where those may be others than the named one
     fault: str | None = None  # why this image cannot be read, as for `Unreadable`
 
     def size(self, axis: str) -> int:

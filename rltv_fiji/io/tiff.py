@@ -128,4 +128,5 @@ def _source(series: Any) -> Source:
         pixels.read,
         "TIFF",
         bit_depth=key.bitspersample if packed else None,
+        files=pixels.files,
     )

@@ -47,6 +47,7 @@ class TiffPixels:
         self._grid = [math.ceil(size / step) for size, step in steps]
         self._whole_rows = self._raw and not key.is_tiled
         self._pages = self._locate(series, math.prod(leading))
+        self.files = frozenset(map(Path, {page.path for page in self._pages}))
 
     def _locate(self, series: Any, count: int) -> list[_Page]:
         pages = [series[0]] if series.dataoffset is not None and self._raw else list(series)

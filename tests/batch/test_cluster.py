@@ -85,7 +85,7 @@ def test_a_worker_that_is_killed_midway_changes_no_number():
         process = start(*job(*options, "-o", "far.tif", "--scheduler", client.scheduler.address))
 
         def midway():
-            drafts = list(Path().glob(".far.tif.work.partial/*/.far*"))
+            drafts = list(Path().glob(".*.work.partial/*/.far*"))
             written = np.count_nonzero(np.fromfile(drafts[0], np.uint32)) if drafts else 0
             return written > 12 * 128 * 128 / 2 and all(client.processing().values())
 

@@ -23,7 +23,10 @@ def group(folder, files):
 
 def test_the_limit_of_a_parent_group_counts_and_its_file_cache_is_free(tmp_path):
     (tmp_path / "own").write_text("0::/slurm/job/step\n")
-    group(tmp_path / "slurm/job", {"max": 1000, "current": 700, "stat": "anon 200\ninactive_file 500"})
+    group(
+        tmp_path / "slurm/job",
+        {"max": 1000, "current": 700, "stat": "anon 200\nactive_file 400\ninactive_file 100"},
+    )
     group(tmp_path / "slurm/job/step", {"max": "max", "current": 700, "stat": "inactive_file 500"})
     assert list(free_in_cgroups(tmp_path / "own", tmp_path)) == [800]
 

@@ -1,5 +1,6 @@
 """Each fault ends with one sentence, the inputs untouched, and no file that looks finished."""
 
+import errno
 import os
 import signal
 import tempfile
@@ -11,6 +12,7 @@ import tifffile
 
 from rltv_fiji.compute.cpu import CpuSolver
 from rltv_fiji.compute.solver import Sums
+from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.write import Output
 from tests.batch.scenes import FLAGS, recorded, write
 from tests.cli.jobs import names, run, start, summary, wait_until
@@ -117,8 +119,9 @@ def running():
     processes = []
 
     def begin(*arguments, folder="."):
-        # A shell that runs the tests in the background has Ctrl-C ignored.
+        # A shell that runs the tests in the background has Ctrl-C ignored, and nohup the hang-up.
         listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+        listen += "; signal.signal(signal.SIGHUP, signal.SIG_DFL)" * (os.name == "posix")
         processes.append(process := start(*arguments, *ENDLESS, before=listen))
         wait_until(lambda: list(Path(folder).glob(".*.work.partial/*/.*")), process)
         return process
@@ -130,12 +133,14 @@ def running():
 
 
 @posix
-@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-@pytest.mark.parametrize("frames", [1, 4])
-def test_ctrl_c_and_sigterm(running, sent, status, frames):
+@pytest.mark.parametrize(
+    ("sent", "status", "frames"),
+    [("SIGINT", 130, 1), ("SIGINT", 130, 4), ("SIGTERM", 143, 4), ("SIGHUP", 129, 1)],
+)
+def test_ctrl_c_and_other_signals(running, sent, status, frames):
     write(Path("cell.tif"), np.stack([recorded()] * frames), "TZYX")
     before, process = contents(), running(*JOB)
-    process.send_signal(sent)
+    process.send_signal(getattr(signal, sent))
     assert (process.communicate()[1], process.returncode, contents()) == ("Cancelled.\n", status, before)
 
 
@@ -146,6 +151,17 @@ def test_a_second_run_is_refused_and_kill_9_leaves_nothing_that_looks_finished(r
     process.kill()
     process.wait()
     assert sorted(path.name for path in Path().rglob("*") if path.is_file() and path.name[0] != ".") == INPUTS
+    assert run(*JOB, *FLAGS) == 0 and names() == [*INPUTS, "x.tif", "x_settings.toml", "x_tau.csv"]
+
+
+@posix
+def test_a_share_with_no_locks_still_keeps_a_second_run_out(monkeypatch, capsys):
+    def unsupported(*_):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    with staged(["x.tif"]):
+        fails_cleanly("Another run is writing", capsys)
     assert run(*JOB, *FLAGS) == 0 and names() == [*INPUTS, "x.tif", "x_settings.toml", "x_tau.csv"]
 
 

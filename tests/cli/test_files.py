@@ -1,5 +1,7 @@
 """`rltv-fiji deconvolve` on one file, and on batches."""
 
+import os
+import sys
 import tomllib
 from pathlib import Path
 
@@ -140,7 +142,62 @@ def test_each_scene_of_a_file_is_an_image():
     write_lsm(Path("wells.lsm"), pixels[:, None, None])
     assert run("deconvolve", "wells.lsm", *PSF, *FLAGS, "-o", "out") == 0
     result = tifffile.imread("out/wells_scene2_deconvolved.tif")
-    assert apart(result, restored(pixels[1], **FIXED).image) < 1e-4 and chosen("wells_scene2")["scene"] == 2
+    assert apart(result, restored(pixels[1], **FIXED).image) < 1e-4
+    assert (
+        run("deconvolve", "wells.lsm", "--settings", "out/wells_scene2_deconvolved_settings.toml", "-o", "b")
+        == 0
+    )
+    assert [row["scene"] for row in summary("b")] == ["1", "2"]
+
+
+def write_set(pixels):
+    """An OME-TIFF with each time point in a file of its own."""
+    planes, height, width = pixels.shape[1:]
+    parts = "".join(
+        f'<TiffData FirstT="{t}" PlaneCount="{planes}">'
+        f'<UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        for t in range(len(pixels))
+    )
+    Path("raw").mkdir(exist_ok=True)
+    for t, stack in enumerate(pixels):
+        xml = (
+            f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{t}">'
+            '<Image ID="Image:0">'
+            f'<Pixels ID="Pixels:0" DimensionOrder="XYZCT" Type="uint16" SizeX="{width}" SizeY="{height}" '
+            f'SizeZ="{planes}" SizeC="1" SizeT="{len(pixels)}">{parts}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(f"raw/t{t}.ome.tif", stack, description=xml, metadata=None)
+
+
+def test_a_set_of_files_is_one_image_and_each_of_them_is_an_input(capsys):
+    write_set(np.stack([recorded(seed=seed) for seed in range(2)]))
+    command = ["deconvolve", *PSF, *FLAGS, "--overwrite"]
+    for seed, status in ((1, "done"), (1, "skipped"), (2, "done")):
+        write_set(np.stack([recorded(seed=0), recorded(seed=seed)]))
+        assert run(*command, "raw", "-o", "out") == 0 and statuses() == {"t0.ome": status}
+    assert run(*command, "raw/t0.ome.tif", "-o", "raw/t1.ome.tif") == 1
+    assert "would change the input" in capsys.readouterr().err
+
+
+def test_an_input_is_not_taken_for_the_result_that_shares_its_stem():
+    run("deconvolve", "cell.tif", *PSF, *FLAGS, "-o", "cell.ome.tif")
+    assert run("deconvolve", ".", *PSF, *FLAGS, "-o", "out") == 0 and statuses() == {"cell": "done"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems hold only names that are Unicode.")
+def test_names_in_an_old_encoding_cost_no_result():
+    image, psf = (Path(name).rename(os.fsdecode(b"\xb5" + name.encode())) for name in ("cell.tif", "psf.tif"))
+    assert run("deconvolve", image, "--psf", psf, *FLAGS, "-q", "-o", "out") == 0
+
+
+def test_results_of_separate_batches_are_not_finished_as_one():
+    folder(15, 2000)
+    for name in "ab":
+        assert run("deconvolve", f"raw/{name}.tif", *PSF, "-o", "out") == 0
+    assert run("deconvolve", "raw", *PSF, "-o", "out") == 1 and chosen("a") != chosen("b")
+    assert "other settings than those chosen on a.tif" in summary()[1]["message"]
+    assert run("deconvolve", "raw", *PSF, "-o", "out", "--overwrite") == 0 and chosen("a") == chosen("b")
+    assert statuses() == {"a": "skipped", "b": "done"}
 
 
 def test_a_second_run_skips_only_what_is_finished_with_the_same_input_and_settings():

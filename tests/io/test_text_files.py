@@ -68,9 +68,16 @@ def test_a_plot_shows_its_curves_and_takes_any_text(tmp_path):
         TEXT[19:-1],
     ],
 )
-def test_settings_as_people_save_them(tmp_path, text):
-    (tmp_path / "a.toml").write_bytes(text.encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_settings_as_people_save_them(tmp_path, text, encoding):
+    (tmp_path / "a.toml").write_bytes(text.encode(encoding))
     assert load_settings_file(tmp_path / "a.toml") == VALUES
+
+
+def test_a_psf_beside_the_settings_file_is_the_one_that_is_meant(tmp_path):
+    (tmp_path / "a.toml").write_text("psf = ['green.tif', 'A window']")
+    (tmp_path / "green.tif").touch()
+    assert load_settings_file(tmp_path / "a.toml") == {"psf": [str(tmp_path / "green.tif"), "A window"]}
 
 
 @pytest.mark.parametrize(
@@ -83,7 +90,7 @@ def test_settings_as_people_save_them(tmp_path, text):
         (b'psf = "D:\\beads\\now.tif"', "backslash"),
         (b"[deconvolve]\nlambda = 1", r"section \[deconvolve\]"),
         (b"max-memory = 1\nmax_memory = 2", "twice"),
-        (TEXT.encode("utf-16"), "save it as UTF-8"),
+        ("# µm".encode("cp1252"), "save it as UTF-8"),
         pytest.param(b" " * 2_000_000, "larger than 1 MB", id="large"),
     ],
 )
