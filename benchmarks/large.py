@@ -1,8 +1,10 @@
 """Time and memory of `rltv-fiji deconvolve` on large stacks, many small files and a 2D series; and the seams.
 
-python -m benchmarks.large [stacks] [many] [seams] [--folder FOLDER] [--iterations 6]
+python -m benchmarks.large [stacks] [many] [seams] [--folder FOLDER]
+                           [--side 4096] [--max-memory 2GB] [--iterations 10]
 
-`stacks` needs 13 GB of disk. Peaks are read as Linux reports them.
+`stacks` restores 128 × side × side 16-bit voxels, and a tenth as many, under the memory limit. It exits with
+status 1 if they miss a target. It needs 13 GB of disk, not in memory. Peaks are read as Linux reports them.
 """
 
 import argparse
@@ -16,17 +18,15 @@ from typing import NamedTuple
 
 import numpy as np
 import tifffile
+from pydantic import ByteSize, TypeAdapter
 
 import rltv_fiji
 from benchmarks import phantoms
 from rltv_fiji.io.read import read_settings
 
 VOXEL = phantoms.OPTICS["confocal"][0]
-STACKS = {  # shape: --max-memory
-    (64, 512, 512): None,
-    (128, 1296, 1296): "2GB",
-    (128, 4096, 4096): "2GB",
-}
+UNTILED = (64, 512, 512)
+MOST_COST = 1.6  # for each voxel, of the untiled stack's
 MEASURED = """import atexit, sys, time
 atexit.register(lambda: print(time.process_time(), open('/proc/self/status').read().split('VmHWM:')[1]))
 from rltv_fiji.cli.main import main
@@ -59,8 +59,9 @@ def write(path, block, shape=None, axes="ZYX"):
     return path
 
 
-def stacks(folder, block, psf, iterations):
-    fixed = [
+def stacks(folder, block, psf, options):
+    result = folder / "x.tif"
+    job = [
         "--psf",
         psf,
         "--method",
@@ -68,27 +69,45 @@ def stacks(folder, block, psf, iterations):
         "--lambda",
         0.005,
         "--iterations",
-        iterations,
+        options.iterations,
         "-o",
-        folder / "x.tif",
+        result,
     ]
-    write(folder / "in.tif", block, (8, 32, 32))
-    start_up = [deconvolve(folder / "in.tif", *fixed) for _ in range(2)][-1].cpu_s
-    print(f"{'stack':20}{'GB':>6}{'limit':>7}{'peak MB':>9}{'wall s':>8}{'CPU s':>8}{'ns/voxel':>10}  tiles")
-    for shape, limit in STACKS.items():
-        (folder / "x.tif").unlink()
-        cost = deconvolve(
-            write(folder / "in.tif", block, shape), *fixed, *["--max-memory", limit] * bool(limit)
-        )
-        voxels, tiles = math.prod(shape), read_settings(folder / "x.tif").get("tile_size", "")
+
+    def measure(shape, *more, repeats=1):
+        result.unlink(missing_ok=True)
+        image = write(folder / "in.tif", block, shape)
+        return min(deconvolve(image, *job, *more) for _ in range(repeats))
+
+    start_up = measure((8, 32, 32), repeats=3).wall_s
+
+    def row(shape, *more, repeats=1):
+        cost, voxels = measure(shape, *more, repeats=repeats), math.prod(shape)
+        each_ns = 1e9 * (cost.wall_s - start_up) / voxels
         print(
-            f"{shape!s:20}{2 * voxels / 1e9:6.2f}{limit or '':>7}{cost.peak_mb:9.0f}{cost.wall_s:8.1f}"
-            f"{cost.cpu_s:8.1f}{1e9 * (cost.cpu_s - start_up) / voxels:10.1f}  {tiles}",
+            f"{shape!s:20}{2 * voxels / 1e9:6.2f}{cost.peak_mb:9.0f}{cost.wall_s:8.1f}{cost.cpu_s:8.1f}"
+            f"{each_ns:10.1f}  {read_settings(result).get('tile_size', 'none')}",
             flush=True,
         )
+        return cost, each_ns
+
+    print(
+        f"{options.iterations} iterations of RL-TV; ns/voxel is wall time less {start_up:.1f} s of start-up"
+    )
+    print(f"{'stack':20}{'GB':>6}{'peak MB':>9}{'wall s':>8}{'CPU s':>8}{'ns/voxel':>10}  tiles")
+    _, untiled_ns = row(UNTILED, repeats=3)
+    (tenth, tenth_ns), (whole, whole_ns) = (
+        row((128, side, side), "--max-memory", options.max_memory)
+        for side in (round(options.side / math.sqrt(10)), options.side)
+    )
+    peak_mb, cost = max(tenth.peak_mb, whole.peak_mb), whole_ns / untiled_ns
+    print(f"peak {peak_mb:.0f} MB of {options.max_memory / 1e6:.0f} MB")
+    print(f"cost for each voxel {cost:.2f} times the untiled, of at most {MOST_COST}")
+    print(f"ten times the voxels take {10 * whole_ns / tenth_ns:.1f} times the time")
+    return peak_mb > options.max_memory / 1e6 or cost > MOST_COST
 
 
-def many(folder, block, psf, iterations):
+def many(folder, block, psf, _):
     (folder / "raw").mkdir()
     for number in range(200):
         write(folder / "raw" / f"{number}.tif", np.roll(block, number, 2), (16, 64, 64))
@@ -118,13 +137,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--folder")
-    parser.add_argument("--iterations", type=int, default=6)
+    parser.add_argument("--side", type=int, default=4096)
+    parser.add_argument("--max-memory", type=TypeAdapter(ByteSize).validate_python, default="2GB")
+    parser.add_argument("--iterations", type=int, default=10)
     arguments = parser.parse_args()
     _, block, psf = phantoms.case("cell", "confocal", 300, 0, (32, 200, 200))
+    missed = False
     for part in arguments.parts:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
-            parts[part](Path(name), block, write(Path(name, "psf.tif"), psf), arguments.iterations)
+            missed |= bool(parts[part](Path(name), block, write(Path(name, "psf.tif"), psf), arguments))
+    return int(missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -12,7 +12,9 @@ PROGRAM_BYTES = 240_000_000
 """Python with the libraries and kernels of a job. A constant, so that one limit gives the same tiles."""
 _YET_TO_LOAD = 80_000_000  # of that, what a process may still lack when a job begins
 _SHARE_OF_FREE = 0.8
-_SHARE_FOR_ARRAYS = 0.9  # the rest is for the allocator's slack, tables, and small solvers kept for later
+_LEAST_SLACK = 0.1  # of the room: for the allocator, tables, and small solvers kept for later
+_COMPILER_BYTES = 120_000_000  # what a first run keeps after compiling the kernels
+_MOST_SLACK = 0.4
 _LEAST_ROOM = 10_000_000
 # Where each version of cgroups keeps the limit, the use, and how it names the file cache within that use.
 _CGROUP_FILES = {
@@ -36,7 +38,8 @@ def room_within(limit: int, taken: int = 0) -> int:
             f"A memory limit of {spell_bytes(limit)} leaves no room to work: the process itself takes about "
             f"{spell_bytes(taken)}. Give max_memory with its unit, such as 2GB."
         )
-    return int(_SHARE_FOR_ARRAYS * (limit - taken))
+    room = limit - taken
+    return int(room - max(_LEAST_SLACK * room, min(_COMPILER_BYTES, _MOST_SLACK * room)))
 
 
 def free_bytes() -> int:

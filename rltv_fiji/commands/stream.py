@@ -1,5 +1,6 @@
 """Deconvolve one file into another, holding no more of either than a few tiles."""
 
+import math
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from pathlib import Path
 from rltv_fiji.batch.hyperstack import Job, Run
 from rltv_fiji.batch.layout import Layout, lay_out
 from rltv_fiji.batch.lock import Lock
-from rltv_fiji.batch.plan import Psfs, make_plan
+from rltv_fiji.batch.plan import Psfs, frames_of, make_plan
 from rltv_fiji.batch.receipts import Receipt, digest, receipt_path
 from rltv_fiji.batch.stores import Iterates
 from rltv_fiji.batch.workers import Workers
@@ -22,7 +23,7 @@ from rltv_fiji.errors import RltvError
 from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.formats import UNFINISHED, image_suffix
 from rltv_fiji.io.read import read_volume
-from rltv_fiji.io.write import check_output_format, create_output
+from rltv_fiji.io.write import check_output_format, check_space, create_output
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.settings.batch import BatchSettings, portable
 from rltv_fiji.volume import Volume
@@ -45,6 +46,7 @@ class Stream:
         check_truth(self.truth, self.image)
         outputs = outputs_of(self.output, self.settings)
         with _workshop(outputs, receipt is not None, self.settings.overwrite, self.inputs) as folder:
+            check_space(self.output.absolute(), self._disk_bytes())
             settings = self.settings.replace(**self.lock.values) if self.lock else self.settings
             planning = partial(make_plan, self.image, self.psfs, settings)
             share = 0.02 if self.lock else PLANNING
@@ -75,6 +77,11 @@ class Stream:
             if path not in outputs and path.exists():
                 monitor.warn(f"'{path}' is of an earlier run, not of this result.")
         return runs
+
+    def _disk_bytes(self) -> int:
+        """A 16-bit result is converted from a finished one in floats."""
+        voxels = len(frames_of(self.image, self.settings)) * math.prod(self.image.shape[1:])
+        return voxels * (4 if self.settings.bits == "32" else 6)
 
     def _write_the_rest(
         self,

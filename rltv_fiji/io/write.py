@@ -85,6 +85,16 @@ def check_output_format(path: PathLike) -> None:
         raise InputError(f"The output '{final_name(path)}' must end in .tif, .ome.tif or .ome.zarr.")
 
 
+def check_space(path: Path, needed: int) -> None:
+    with write_errors(path):
+        disk = shutil.disk_usage(path.parent)
+    if needed > disk.free and disk.total:  # some network disks report no size at all
+        raise RltvError(
+            f"Cannot write '{path.with_name(final_name(path))}': the disk is too full, with "
+            f"{disk.free / 1e6:,.1f} MB free of the {needed / 1e6:,.1f} MB needed."
+        )
+
+
 def create_output(like: Volume, path: PathLike, *, settings: Mapping[str, Any] | None = None) -> Output:
     """A float32 file of zeros with the shape and metadata of `like`, whose pixels are not read."""
     return _create(like, path, np.dtype("<f4"), make_record(like, settings))
@@ -110,13 +120,8 @@ def write_volume(
 def _create(like: Volume, path: PathLike, dtype: np.dtype[Any], record: Mapping[str, Any]) -> Output:
     check_output_format(path)
     path = Path(path).absolute()
+    check_space(path, math.prod(like.shape) * dtype.itemsize)
     with write_errors(path):
-        needed, free = math.prod(like.shape) * dtype.itemsize, shutil.disk_usage(path.parent)
-        if needed > free.free and free.total:  # some network disks report no size at all
-            raise RltvError(
-                f"Cannot write '{path.with_name(final_name(path))}': the disk is too full, with "
-                f"{free.free / 1e6:,.1f} MB free of the {needed / 1e6:,.1f} MB needed."
-            )
         start = _writer(path).create(path, like, dtype, record)
     return Output(path, like.shape, dtype, start)
 

@@ -100,6 +100,6 @@ def test_the_process_stays_under_its_limit(tmp_path, more):
     image = write(tmp_path / "in.tif", np.tile(recorded((48, 128, 128)), (1, 5, 5)))
     common = ["deconvolve", image, "--psf", write(tmp_path / "psf.tif", small_psf()), *FLAGS]
     free = peak_bytes(*common, "-o", tmp_path / "whole.tif")
-    assert peak_bytes(*common, "-o", tmp_path / "tiled.tif", "--max-memory", "400MB", *more) < 400e6 < free
+    assert peak_bytes(*common, "-o", tmp_path / "tiled.tif", "--max-memory", "420MB", *more) < 420e6 < free
     tiled, whole = (rltv_fiji.read(tmp_path / name).to_array() for name in ("tiled.tif", "whole.tif"))
     assert apart(tiled, whole) < 1e-3

@@ -2,13 +2,16 @@
 
 import errno
 import os
+import shutil
 import signal
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tifffile
+import zarr
 
 from rltv_fiji.compute.cpu import CpuSolver
 from rltv_fiji.compute.solver import Sums
@@ -84,6 +87,13 @@ def test_a_disk_that_fills_midway(here, monkeypatch, capsys):
     locate = Output._locate
     monkeypatch.setattr(Output, "_locate", lambda *a: (Path("/dev/full"), 0) if a[3] > 5 else locate(*a))
     fails_cleanly(f"Cannot write '{here / 'x.tif'}': the disk is full", capsys)
+
+
+def test_a_result_that_no_disk_holds_is_refused_before_a_pixel_is_read(monkeypatch, capsys):
+    zarr.create_array("vast.zarr", shape=(8192,) * 3, chunks=(64,) * 3, dtype="u2")
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(total=10**12, free=10**12))
+    assert run("deconvolve", "vast.zarr", "--psf", "psf.tif", "-q") == 1
+    assert "2,199,023.3 MB needed" in capsys.readouterr().err and names() == [*INPUTS, "vast.zarr"]
 
 
 @posix
