@@ -10,6 +10,7 @@ _FUNCTIONS = {command.python_name: command for command in COMMANDS.values()}
 _MODULE_OF = {
     "read": "api",
     "save": "api",
+    "draw": "api",
     "Volume": "volume",
     "RltvError": "errors",
     "InputError": "errors",

@@ -1,48 +1,42 @@
-"""ImageJ2's Datasets as volumes, and results as Datasets and xarrays."""
+"""ImageJ2's Datasets as xarrays, and results as Datasets and xarrays."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
 from rltv_fiji.fiji.embedded import JAVA
 from rltv_fiji.fiji.java import JavaObject, text
-from rltv_fiji.io.formats import image_stem
-from rltv_fiji.io.units import positive, step_um
-from rltv_fiji.io.xarrays import axes_named
+from rltv_fiji.io.units import positive
 from rltv_fiji.volume import Volume
 
 
-def xarray_like(array: Any, result: Volume, frames: NDArray[Any] | None) -> Any:
-    if frames is not None and "T" in result.axes:
+def xarray_like(array: Any, result: Volume, frames: list[int]) -> Any:
+    if "T" in result.axes:
         array = array.isel({array.dims[result.axes.index("T")]: frames})
     return array.copy(deep=False, data=result.to_array()).rename(result.name)
 
 
-def from_dataset(dataset: JavaObject, axes: str | None = None) -> Volume:
-    """ImageJ2 lists the fastest axis first, and NumPy last."""
-    described = [dataset.axis(index) for index in reversed(range(dataset.numDimensions()))]
-    axes = (axes or axes_named([str(axis.type()) for axis in described])).upper()
-    steps = {
-        letter: step_um(axis.averageScale(0, 1), text(axis.unit()))
-        for letter, axis in zip(axes, described, strict=False)
-    }
-    # pyimagej drops the unit on the way from an xarray, so a bare scale is read as it is there.
-    if not any(text(axis.unit()) for axis in described):
-        scales = {
-            letter: positive(axis.averageScale(0, 1)) for letter, axis in zip(axes, described, strict=False)
-        }
-        steps = {} if scales.get("X") == scales.get("Y") == 1 else scales
-    from imagej.images import copy_rai_into_ndarray, create_ndarray
+def dataset_as_xarray(dataset: JavaObject) -> Any:
+    """Unlike `ij.py.from_java`, this keeps the units, and works before a script has first used `ij.py`."""
+    import imglyb
+    import xarray
+    from imagej.images import create_ndarray
 
     pixels = create_ndarray(dataset)
-    copy_rai_into_ndarray(_gateway(dataset), dataset, pixels)
-    voxel = tuple(steps.get(axis) for axis in "ZYX")
-    return Volume.from_array(
-        pixels, axes, voxel_size_um=voxel, name=image_stem(text(dataset.getName()) or "image")
-    )
+    JAVA.type("net.imglib2.converter.RealTypeConverters").copyFromTo(dataset, imglyb.to_imglib(pixels))
+    # ImageJ2 lists the fastest axis first, and NumPy last.
+    axes = [dataset.axis(index) for index in reversed(range(dataset.numDimensions()))]
+    names = [str(axis.type()) for axis in axes]
+    coordinates = {
+        name: (name, _places(axis, range(size)), {"units": text(axis.unit())})
+        for name, axis, size in zip(names, axes, pixels.shape, strict=True)
+        if size > 1 and positive(abs(axis.averageScale(0, 1)))
+    }
+    return xarray.DataArray(pixels, coordinates, names, text(dataset.getName()) or None)
 
 
-def dataset_like(dataset: JavaObject, result: Volume) -> JavaObject:
+def dataset_like(dataset: JavaObject, result: Volume, frames: list[int]) -> JavaObject:
     """Its pixels are a Java copy, so it does not depend on any Python object staying alive."""
     pixels = result.to_array()
     height, width = pixels.shape[-2:]
@@ -51,6 +45,9 @@ def dataset_like(dataset: JavaObject, result: Volume) -> JavaObject:
     for index, plane in enumerate(pixels.reshape(-1, height, width)):
         planar.setPlane(index, access(JAVA.array(plane)))
     axes = [dataset.axis(index).copy() for index in range(dataset.numDimensions())]
+    time = result.axes[::-1].find("T")
+    if time >= 0 and len(frames) < dataset.dimension(time):
+        axes[time] = _axis_of_frames(axes[time], frames)
     image = JAVA.type("net.imagej.ImgPlus")(planar, result.name, *axes)
     source = dataset.getImgPlus()
     image.initializeColorTables(source.getColorTableCount())
@@ -60,5 +57,15 @@ def dataset_like(dataset: JavaObject, result: Volume) -> JavaObject:
     return JAVA.type("net.imagej.DefaultDataset")(dataset.getContext(), image)
 
 
-def _gateway(dataset: JavaObject) -> JavaObject:
-    return JAVA.type("net.imagej.ImageJ")(dataset.getContext())
+def _axis_of_frames(axis: JavaObject, frames: list[int]) -> JavaObject:
+    """Linear where it can be, since much of ImageJ2 knows no other kind."""
+    times = _places(axis, frames)
+    steps = np.diff(times) if len(times) > 1 else [axis.averageScale(0, 1)]
+    if np.allclose(steps, steps[0]):
+        linear = JAVA.type("net.imagej.axis.DefaultLinearAxis")
+        return linear(axis.type(), axis.unit(), float(steps[0]), times[0])
+    return JAVA.type("net.imagej.axis.EnumeratedAxis")(axis.type(), axis.unit(), JAVA.array(np.array(times)))
+
+
+def _places(axis: JavaObject, indices: Iterable[int]) -> list[float]:
+    return [float(axis.calibratedValue(float(index))) for index in indices]

@@ -1,34 +1,31 @@
 """For scripts that start ImageJ themselves with `imagej.init(...)`."""
 
-import sys
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import jpype
-import numpy as np
 
-from rltv_fiji.commands.run import run_command
+from rltv_fiji import api
+from rltv_fiji.commands.deconvolution import Deconvolution
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.fiji.embedded import JAVA, Commands, add_commands
 from rltv_fiji.fiji.images import Look, make_image
-from rltv_fiji.fiji.labelled import dataset_like, from_dataset, xarray_like
+from rltv_fiji.fiji.labelled import dataset_as_xarray, dataset_like, xarray_like
 from rltv_fiji.fiji.windows import Window
-from rltv_fiji.io.xarrays import from_xarray
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.settings.batch import portable
-from rltv_fiji.volume import Volume
 
-if TYPE_CHECKING:
-    from rltv_fiji.outcome import Outcome
+_IMAGE_PLUS, _DATASET = "ij.ImagePlus", "net.imagej.Dataset"
 
 
 def register(ij: Any) -> Commands:
     """Add the RL-TV commands to a gateway, so that `ij.IJ.run` and `ij.py.run_macro` reach them.
 
-    ImageJ raises nothing when a command fails. Call `check()` on what this returns to get the error,
+    ImageJ does not say why a command failed. Call `check()` on what this returns to get the error,
     and read `tables` there for the latest command's tables.
     """
+    if not _is_java(ij, "net.imagej.ImageJ"):  # imagej.init returns False when it finds no ImageJ2
+        raise InputError(f"register needs the gateway that imagej.init(...) returns, not {ij!r}.")
     if ij.legacy is None or not ij.legacy.isActive():
         raise RltvError(
             "This gateway has no original ImageJ; start it with imagej.init(..., add_legacy=True)."
@@ -36,51 +33,66 @@ def register(ij: Any) -> Commands:
     return add_commands()
 
 
-def deconvolve(image: Any, psf: Any = None, *, full_output: bool = False, **options: Any) -> Any:
+def deconvolve(
+    image: Any,
+    psf: Any = None,
+    *,
+    full_output: bool = False,
+    settings: api.StoredSettings = None,
+    progress: api.Progress = None,
+    cancel: api.Cancel = None,
+    **options: Any,
+) -> Any:
     """Restore an ImagePlus, a Dataset or an xarray, and return the same kind with its axes and calibration.
 
     `psf` is any of these, an array or a path, or a list with one for each channel. The options are those of
     `rltv_fiji.deconvolve`. With `full_output`, that function's result follows the image, for the τ table.
     """
-    command = COMMANDS["deconvolve"]
-    psfs, truth = psf if isinstance(psf, list | tuple) else [psf], options.pop("truth", None)
-    settings = command.settings.build(options)
-    axes = options.get("axes")
-    volume = _to_volume(image, axes)
-    if not isinstance(volume, Volume):
+    if image is None:
+        raise InputError("The image is None, which ImageJ returns for a file that it cannot open.")
+    if not (
+        hasattr(image, "dims") or _is_java(image, _IMAGE_PLUS) or _is_java(image, "net.imglib2.Interval")
+    ):
         raise InputError(
             f"The image must be an ImagePlus, a Dataset or an xarray, not {type(image).__name__}; "
             "rltv_fiji.deconvolve takes arrays and files."
         )
-    if _is_java(image, "ij.ImagePlus"):
+    command = COMMANDS["deconvolve"]
+    given, chosen = api.split_arguments(command, options | {"psf": psf}, settings)
+    axes = chosen.changed().get("axes")
+    if _is_java(image, _IMAGE_PLUS):
         Window(JAVA, image).require_clear_axes(axes)
-    psfs = [_to_volume(one) for one in psfs if one is not None]
-    outcome = run_command(
-        command, {"image": volume, "psf": psfs, "truth": _to_volume(truth)}, settings, Monitor()
-    )
-    result = _like(image, volume, outcome)
+    images = {name: _from_java(one) for name, one in given.items()} | {"image": _from_java(image, axes)}
+    outcome = cast(Deconvolution, api.run(command, images, chosen, progress, cancel))
+    result = _like(image, outcome)
     return (result, outcome) if full_output else result
 
 
-def _to_volume(image: Any, axes: str | None = None) -> Any:
-    if _is_java(image, "ij.ImagePlus"):
+def _from_java(image: Any, axes: str | None = None) -> Any:
+    if isinstance(image, list | tuple):
+        return [_from_java(one) for one in image]
+    if not isinstance(image, jpype.JObject):
+        return image
+    if _is_java(image, _IMAGE_PLUS):
         return Window(JAVA, image).snapshot(axes)
-    if _is_java(image, "net.imagej.Dataset"):
-        return from_dataset(image, axes)
-    if "xarray" in sys.modules and isinstance(image, sys.modules["xarray"].DataArray):
-        return from_xarray(image, axes)
-    return image
+    if _is_java(image, _DATASET):
+        return dataset_as_xarray(image)
+    if _is_java(image, "java.lang.String") or _is_java(image, "java.io.File"):
+        return str(image)
+    raise InputError(
+        f"An image from Java must be an ImagePlus or a Dataset, not {type(image).__name__}; "
+        "convert it with ij.py.to_dataset."
+    )
 
 
-def _like(image: Any, volume: Volume, outcome: "Outcome") -> Any:
-    result = replace(next(iter(outcome.images.values())), name=f"{volume.name}_deconvolved")
-    if _is_java(image, "ij.ImagePlus"):
-        recorded = portable(outcome.settings) if outcome.settings else None
-        return make_image(JAVA, result, Monitor(), Look.of(Window(JAVA, image)), recorded, heap_share=None)
-    if _is_java(image, "net.imagej.Dataset"):
-        return dataset_like(image, result)
-    frames = getattr(outcome.settings, "frames", None)
-    return xarray_like(image, result, None if frames is None else np.atleast_1d(frames) - 1)
+def _like(image: Any, outcome: Deconvolution) -> Any:
+    result = outcome.images["deconvolved"]
+    result = replace(result, name=f"{result.name}_deconvolved")
+    if _is_java(image, _IMAGE_PLUS):
+        look = Look.of(Window(JAVA, image))
+        return make_image(JAVA, result, Monitor(), look, outcome.recorded(), heap_share=None)
+    like = dataset_like if _is_java(image, _DATASET) else xarray_like
+    return like(image, result, outcome.layout.plan.frames)
 
 
 def _is_java(value: Any, name: str) -> bool:

@@ -21,6 +21,7 @@ from tests.fiji.conftest import (
     gaussian_psf,
     private_home,
     restored,
+    save_stack,
 )
 from tests.fiji.desk import pixels
 from tests.fiji.hosting import in_imagej
@@ -43,6 +44,21 @@ def test_an_xarray_comes_back_with_its_axes_in_their_order():
     assert len(outcome.history) == 10
 
 
+def test_it_takes_settings_progress_and_frames_as_the_plain_function_does():
+    series = labelled(blurred_points()).expand_dims(t=[0, 30, 60])
+    fractions = []
+    result = rltv_fiji.fiji.deconvolve(
+        series, gaussian_psf(), settings=FIXED, frames=[3, 1], progress=lambda done, _: fractions.append(done)
+    )
+    assert (list(result.t), fractions[-1]) == ([0, 60], pytest.approx(1))
+    np.testing.assert_array_equal(result[1], restored(blurred_points()))
+
+
+def test_register_names_a_gateway_that_did_not_start():
+    with pytest.raises(InputError, match="not False"):
+        rltv_fiji.fiji.register(False)
+
+
 def test_an_xarray_that_does_not_say_enough_is_refused():
     image = labelled(blurred_points())
     for unclear, message in [
@@ -50,6 +66,7 @@ def test_an_xarray_that_does_not_say_enough_is_refused():
         (image.assign_coords(z=np.arange(10.0) ** 2), "evenly"),
         (image.assign_coords({name: np.arange(size) for name, size in image.sizes.items()}), "voxel"),
         (image.to_numpy(), "ImagePlus"),
+        (None, "cannot open"),
     ]:
         with pytest.raises(InputError, match=message):
             rltv_fiji.fiji.deconvolve(unclear, gaussian_psf(), **FIXED)
@@ -62,6 +79,33 @@ def test_an_image_with_no_window_gives_the_numbers_of_the_python_call(headless, 
     np.testing.assert_array_equal(pixels(result), restored(blurred_points()))
     assert result.getCalibration().pixelDepth == pytest.approx(VOXEL[0])
     assert headless.titles == []
+
+    with pytest.raises(InputError, match="holds None"):
+        rltv_fiji.fiji.deconvolve(image, [None, gaussian_psf()])
+    # This solves a system that overflows the stack of the thread that started Java.
+    optics = {"microscope": "widefield", "na": 1.2, "immersion_index": 1.33, "emission_nm": 520}
+    assert rltv_fiji.model_psf(voxel_size_um=VOXEL, size=(101, 9, 9), **optics).image.shape == (101, 9, 9)
+
+
+@pytest.mark.imagej2
+@in_imagej
+def test_a_dataset_keeps_its_units_and_times_before_ij_py_is_used(gateway, files):
+    series = save_stack(files / "series.tif", np.stack([blurred_points()] * 4), "TZYX")
+    dataset = gateway.gateway.io().open(str(series))
+    for axis, unit, step in zip(dataset.dim_axes, ("nm", "nm", "nm", "s"), (80, 80, 200, 30), strict=True):
+        axis.setUnit(unit)
+        axis.setScale(step)
+    for frames in ([2], [2, 4], [1, 2, 4]):
+        result, details = rltv_fiji.fiji.deconvolve(
+            dataset, files / "psf.tif", frames=frames, full_output=True, **FIXED
+        )
+        times = [result.axis(3).calibratedValue(index) for index in range(len(frames))]
+        assert times == [30 * (frame - 1) for frame in frames]
+        np.testing.assert_array_equal(details.image[0], restored(blurred_points()))
+    with pytest.raises(InputError, match="to_dataset"):
+        rltv_fiji.fiji.deconvolve(dataset.getImgPlus(), files / "psf.tif")
+    with pytest.raises(InputError, match="from_java"):
+        rltv_fiji.measure_psf(dataset)
 
 
 @pytest.mark.imagej2
@@ -87,6 +131,9 @@ open(path); run("RL-TV Deconvolve", options); title = getTitle();"""
     assert "went on" not in gateway.titles
     with pytest.raises(InputError, match="lamda"):
         commands.check()
+    with pytest.raises(Exception, match="Macro canceled"):
+        ij.IJ.run(ij.IJ.openImage(str(files / "cell.tif")), "RL-TV Deconvolve", "iteratons=1")
+    assert "iteratons" in str(commands.error)
 
 
 @pytest.mark.imagej2
