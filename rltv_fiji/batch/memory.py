@@ -11,6 +11,7 @@ from rltv_fiji.errors import InputError
 PROGRAM_BYTES = 240_000_000
 """Python with the libraries and kernels of a job. A constant, so that one limit gives the same tiles."""
 _YET_TO_LOAD = 80_000_000  # of that, what a process may still lack when a job begins
+_FRESH_BYTES = 200_000_000  # a process that begins a job with more holds something else, such as Fiji
 _SHARE_OF_FREE = 0.8
 _LEAST_SLACK = 0.1  # of the room: for the allocator, tables, and small solvers kept for later
 _COMPILER_BYTES = 120_000_000  # what a first run keeps after compiling the kernels
@@ -28,11 +29,11 @@ def room_in_process(max_memory: int | None) -> int:
     room = max(int(_SHARE_OF_FREE * free_bytes()) - _YET_TO_LOAD, _LEAST_ROOM)
     if max_memory is None:
         return room
-    return min(room, room_within(max_memory, psutil.Process().memory_info().rss + _YET_TO_LOAD))
+    held = psutil.Process().memory_info().rss
+    return min(room, room_within(max_memory, held + _YET_TO_LOAD if held > _FRESH_BYTES else PROGRAM_BYTES))
 
 
-def room_within(limit: int, taken: int = 0) -> int:
-    taken = max(taken, PROGRAM_BYTES)
+def room_within(limit: int, taken: int = PROGRAM_BYTES) -> int:
     if limit < taken + _LEAST_ROOM:
         raise InputError(
             f"A memory limit of {spell_bytes(limit)} leaves no room to work: the process itself takes about "

@@ -43,6 +43,10 @@ class _Block(NamedTuple):
     compression: int
     position: int
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
 
 def open_sources(path: Path) -> list[Source]:
     scenes = defaultdict(list)
@@ -84,9 +88,9 @@ def _locate(entry: Any) -> tuple[tuple[tuple[str, int], ...], _Block]:
 
 
 def _source(path: Path, blocks: list[_Block]) -> Source:
-    stored = sum(math.prod(block.shape) * block.dtype.itemsize for block in blocks)
+    stored = sum(block.size for block in blocks)
     check_fits(stored, path.stat().st_size, compressed=any(block.compression for block in blocks))
-    if max(block.position for block in blocks) >= path.stat().st_size:
+    if max(block.position + block.size * (not block.compression) for block in blocks) >= path.stat().st_size:
         raise Unreadable(CUT_SHORT)
     starts = np.array([block.start for block in blocks])
     origin = starts.min(axis=0)

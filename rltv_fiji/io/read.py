@@ -177,5 +177,6 @@ def _explained(path: Path) -> Iterator[None]:
     except Exception as error:  # the format libraries raise nearly anything on a damaged file
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"'{path}' cannot be read: {error.strerror.lower()}.") from error
-        detail = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
-        raise InputError(f"'{path}' is damaged, cut short or not an image of its kind ({detail}).") from error
+        detail = " ".join(str(error).split())[:120].rstrip(".")
+        detail = f" ({detail})" if " " in detail and "\\x" not in detail else ""  # no bare key or bytes
+        raise InputError(f"'{path}' is damaged, cut short or not an image of its kind{detail}.") from error

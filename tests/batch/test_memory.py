@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -43,6 +44,16 @@ def test_a_container_of_version_1_has_its_limit_at_the_root(tmp_path):
 def test_a_limit_with_no_unit_is_explained():
     with pytest.raises(InputError, match=r"limit of 2 bytes .* such as 2GB"):
         restored(recorded(), max_memory=2)
+
+
+def test_one_limit_gives_one_room_however_the_process_started(monkeypatch):
+    monkeypatch.setattr(memory, "free_bytes", lambda: 10**12)
+
+    def room(held):
+        monkeypatch.setattr(memory.psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=held))
+        return memory.room_in_process(2 * 10**9)
+
+    assert room(120e6) == room(180e6) == memory.room_within(2 * 10**9) > room(1e9) + 600e6
 
 
 @pytest.fixture

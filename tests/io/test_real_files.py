@@ -119,5 +119,11 @@ def test_each_is_refused_when_cut_short(data, tmp_path, share):
     for path in data.glob("*/*"):
         whole = path.read_bytes()
         (tmp_path / path.name).write_bytes(whole[: int(len(whole) * share)])
-        with pytest.raises(InputError, match="cut short"):
+        with pytest.raises(InputError, match=r"cut short(?!.*\\x0)"):
             read_volume(tmp_path / path.name, ReadOptions(scene=len(list_scenes(path))))
+
+
+def test_a_czi_cut_in_its_last_plane_is_refused_on_opening(data, tmp_path):
+    (tmp_path / "a.czi").write_bytes((data / "formats/spindle_t3z5c2.czi").read_bytes()[:-30_000])
+    with pytest.raises(InputError, match="cut short"):
+        read_volume(tmp_path / "a.czi")
