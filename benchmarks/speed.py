@@ -136,7 +136,7 @@ def floor():
 
     def transforms():
         for planes in (STANDARD[0], depth):
-            convolution.transform_planes(lambda transform, z: None, range(planes))
+            convolution.transform_slabs(lambda transform, slab: None, range(planes))
 
     show("an iteration's 2D transforms alone", seconds(transforms, 5))
     # The spectra are read and written four times, and the two copies of the estimate once.

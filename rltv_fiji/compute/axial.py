@@ -11,13 +11,14 @@ import pyfftw
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import inlined, lean_kernel
+from rltv_fiji.compute.vector import WIDTH, load, pairs_of, prefetch, shuffle, store, times_i
 
 Floats = NDArray[np.float32]
 
-LANES = 64  # floats of each plane that are summed together, within the first-level cache
-RUNS = 8  # runs of LANES that are fetched together, for the prefetcher's sake
-CHUNK = LANES * RUNS
-_TILE = 4  # outputs and taps that are held in registers together
+_TILE = 6  # outputs that are summed together; more would not fit AVX2's registers
+_AHEAD = 2 * WIDTH  # the hardware's own prefetcher cannot follow as many streams as there are planes
+
+_each_twice = shuffle(lane // 2 for lane in range(WIDTH))
 
 
 class Route(NamedTuple):
@@ -35,93 +36,54 @@ class Route(NamedTuple):
         adds[np.unique(targets, return_index=True)[1]] = False
         return cls(sources, targets, adds, len(targets) - len(sources) if adjoint else 0, adjoint)
 
-
-class Scratch(NamedTuple):
-    inputs: Floats
-    outputs: Floats
-    rotated: Floats
-    taps: Floats
-
-    @classmethod
-    def of(cls, depths: int, taps: int) -> "Scratch":
-        lines = (depths + taps + 2 * _TILE) * LANES
-        shapes = [(RUNS, lines), (RUNS, lines), (lines,), ((taps + _TILE) * LANES,)]
-        return cls(*(pyfftw.zeros_aligned(shape, np.float32, n=64) for shape in shapes))
+    def scratch(self, taps: int) -> Floats:
+        return pyfftw.zeros_aligned((3, (len(self.targets) + taps + _TILE) * WIDTH), np.float32, n=64)
 
 
 @lean_kernel
-def convolve_chunks(
-    spectra: Floats, otf: Floats, route: Route, first: int, last: int, scratch: Scratch
+def convolve_lines(
+    spectra: Floats, otf: Floats, route: Route, first: int, last: int, scratch: Floats
 ) -> None:
-    """Convolve chunks `first` to `last` of `spectra[plane, float]` in place.
+    """Convolve cache lines `first` to `last` of `spectra[plane, float]` in place.
 
-    `otf[run, part, plane, frequency]` holds the real parts, and the imaginary ones unless they are zero.
+    `otf[line, part, plane, frequency]` holds the real parts, and the imaginary ones unless they are zero.
+    It has one spare line, since half a vector too much is read.
     """
-    inputs, outputs, rotated, taps = scratch
-    tap_count, output_count = otf.shape[2], len(route.targets)
-    for run in range(RUNS):
-        _clear(inputs[run])
-    for chunk in range(first, last):
-        for n, plane in enumerate(route.sources):
-            for run in range(RUNS):
-                source = spectra[plane, chunk * CHUNK + run * LANES :]
-                line = inputs[run, (n + route.lead) * LANES :]
-                for lane in range(LANES):
-                    line[lane] = source[lane]
-        for run in range(RUNS):
-            _clear(outputs[run, : (output_count + _TILE) * LANES])
-            for part in range(otf.shape[1]):
-                _spread_taps(otf[chunk * RUNS + run, part], route.adjoint, taps)
-                if part:
-                    _rotate(inputs[run], np.float32(-1 if route.adjoint else 1), rotated)
-                _accumulate(rotated if part else inputs[run], taps, tap_count, route, outputs[run])
-        for n, plane in enumerate(route.targets):
-            for run in range(RUNS):
-                target = spectra[plane, chunk * CHUNK + run * LANES :]
-                line = outputs[run, n * LANES :]
-                if route.adds[n]:
-                    for lane in range(LANES):
-                        target[lane] += line[lane]
-                else:
-                    for lane in range(LANES):
-                        target[lane] = line[lane]
+    inputs, outputs, taps = scratch[0], scratch[1], scratch[2]
+    tap_count = otf.shape[2]
+    for line in range(first, last):
+        at = line * WIDTH
+        for n in range(len(route.sources)):
+            plane = spectra[route.sources[n]]
+            prefetch(plane, at + _AHEAD)
+            store(inputs, (n + route.lead) * WIDTH, load(plane, at))
+        for part in range(otf.shape[1] - 1, -1, -1):
+            for t in range(tap_count):
+                values = load(otf[line, part, t if route.adjoint else tap_count - 1 - t], 0)
+                store(taps, t * WIDTH, _each_twice(values, values))
+            # The imaginary part's sums come first, and are turned by i as the real part's begin.
+            carry = 0 if part == otf.shape[1] - 1 else -1 if route.adjoint else 1
+            _accumulate(inputs, taps, tap_count, route, carry, outputs)
+        for n in range(len(route.targets)):
+            plane, total = spectra[route.targets[n]], load(outputs, n * WIDTH)
+            store(plane, at, total + load(plane, at) if route.adds[n] else total)
 
 
 @inlined
-def _clear(values: Floats) -> None:
-    for index in range(len(values)):
-        values[index] = 0
-
-
-@inlined
-def _spread_taps(otf: Floats, adjoint: bool, taps: Floats) -> None:
-    """Repeat each tap for the real and the imaginary lane. Convolving reverses their order."""
-    for tap in range(len(otf)):
-        source, line = otf[tap if adjoint else len(otf) - 1 - tap], taps[tap * LANES :]
-        for frequency in range(LANES // 2):
-            line[2 * frequency] = line[2 * frequency + 1] = source[frequency]
-
-
-@inlined
-def _rotate(values: Floats, sign: np.float32, rotated: Floats) -> None:
-    """Multiply by i or by -i."""
-    for index in range(len(values) // 2):
-        real, imaginary = values[2 * index], values[2 * index + 1]
-        rotated[2 * index], rotated[2 * index + 1] = -sign * imaginary, sign * real
-
-
-@inlined
-def _accumulate(lines: Floats, taps: Floats, tap_count: int, route: Route, sums: Floats) -> None:
+def _accumulate(inputs: Floats, taps: Floats, tap_count: int, route: Route, carry: int, sums: Floats) -> None:
     for n in range(0, len(route.targets), _TILE):
-        out = sums[n * LANES :]
-        first_tap = max(0, route.lead - n - _TILE + 1) // _TILE * _TILE
-        for t in range(first_tap, min(tap_count, route.lead + len(route.sources) - n), _TILE):
-            tap, line = taps[t * LANES :], lines[(n + t) * LANES :]
-            for x in range(LANES):
-                t0, t1, t2, t3 = tap[x], tap[x + LANES], tap[x + 2 * LANES], tap[x + 3 * LANES]
-                v0, v1, v2, v3 = line[x], line[x + LANES], line[x + 2 * LANES], line[x + 3 * LANES]
-                v4, v5, v6 = line[x + 4 * LANES], line[x + 5 * LANES], line[x + 6 * LANES]
-                out[x] += t0 * v0 + t1 * v1 + t2 * v2 + t3 * v3
-                out[x + LANES] += t0 * v1 + t1 * v2 + t2 * v3 + t3 * v4
-                out[x + 2 * LANES] += t0 * v2 + t1 * v3 + t2 * v4 + t3 * v5
-                out[x + 3 * LANES] += t0 * v3 + t1 * v4 + t2 * v5 + t3 * v6
+        a = b = c = d = e = f = pairs_of(0, 0)
+        for t in range(
+            max(0, route.lead - n - _TILE + 1), min(tap_count, route.lead + len(route.sources) - n)
+        ):
+            tap, at = load(taps, t * WIDTH), (n + t) * WIDTH
+            a = a + tap * load(inputs, at)
+            b = b + tap * load(inputs, at + WIDTH)
+            c = c + tap * load(inputs, at + 2 * WIDTH)
+            d = d + tap * load(inputs, at + 3 * WIDTH)
+            e = e + tap * load(inputs, at + 4 * WIDTH)
+            f = f + tap * load(inputs, at + 5 * WIDTH)
+        at = n * WIDTH
+        for total in (a, b, c, d, e, f):
+            store(sums, at, total + times_i(load(sums, at)) * pairs_of(carry, carry) if carry else total)
+            at += WIDTH

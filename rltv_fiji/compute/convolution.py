@@ -1,7 +1,8 @@
-"""Blurring and back-projection on the CPU: 2D transforms plane by plane, and a direct sum along z."""
+"""Blurring and back-projection on the CPU: 2D transforms slab by slab, and a direct sum along z."""
 
-from collections.abc import Callable, Iterable
-from functools import cached_property
+import math
+from collections import defaultdict
+from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
@@ -9,57 +10,45 @@ import numpy as np
 
 from rltv_fiji.compute import axial
 from rltv_fiji.compute.geometry import Geometry
-from rltv_fiji.compute.planes import Floats, PlaneTransform, aligned_rows
+from rltv_fiji.compute.planes import SlabTransform, frequency_count
+from rltv_fiji.compute.rows import Complexes, Floats, aligned_rows
 from rltv_fiji.compute.threads import map_threads
+from rltv_fiji.compute.vector import WIDTH
 
 Value = TypeVar("Value")
 
 
 class Convolution:
-    """Holds one spectrum for each plane of the estimate. Callers fill and read them through `transform_planes`, so
-    that their own work on a plane happens while it is in the cache."""
+    """Holds one spectrum for each plane of the estimate. Callers fill and read them through
+    `transform_slabs`, so that their own work on a slab happens while it is in the cache."""
 
     def __init__(self, geometry: Geometry, threads: int) -> None:
-        self.geometry, self.threads = geometry, threads
+        self._geometry, self._threads = geometry, threads
         rows, columns = geometry.lengths
-        self._frequencies = columns // 2 + 1
-        self._idle: SimpleQueue[PlaneTransform] = SimpleQueue()
-
-        plane = aligned_rows((self._frequencies, rows))
-        self._chunks = -(-2 * plane.size // axial.CHUNK)
-        self._flat = aligned_rows((geometry.shape[0], self._chunks * axial.CHUNK // 2))
-        self.spectra = [flat[: plane.size].reshape(plane.shape) for flat in self._flat]
-
+        self._frequencies = frequency_count(columns)
+        self._idle: dict[int, SimpleQueue[SlabTransform]] = defaultdict(SimpleQueue)
+        self._spectra = aligned_rows(geometry.shape[0] * self._frequencies, rows)
+        self._floats = self._spectra.view(np.float32).reshape(geometry.shape[0], -1)
+        self._lines = self._floats.shape[1] // WIDTH
         field = np.arange(geometry.shape[0])[geometry.inside[0]]
         self._blur = axial.Route.of(geometry.source_planes, field, adjoint=False)
         self._back = axial.Route.of(field, geometry.source_planes, adjoint=True)
         self._otf = self._transform_psf()
 
-    def transform_planes(
-        self, work: Callable[[PlaneTransform, int], Value], planes: Iterable[int], inverse: bool = True
+    def transform_slabs(
+        self, work: Callable[[SlabTransform, range], Value], planes: range, inverse: bool = True
     ) -> list[Value]:
-        """Bring each plane back from its spectrum, let `work` change its pixels, and transform it again."""
+        """Bring each slab back from its spectra, let `work` change its pixels, and transform it again."""
 
-        def run(transform: PlaneTransform, z: int) -> Value:
+        def run(transform: SlabTransform, slab: range) -> Value:
+            spectra = self._spectra_of(slab)
             if inverse:
-                transform.inverse(self.spectra[z])
-            value = work(transform, z)
-            transform.forward(self.spectra[z])
+                transform.inverse(spectra)
+            value = work(transform, slab)
+            transform.forward(spectra)
             return value
 
-        return self.each_plane(run, planes)
-
-    def each_plane(self, work: Callable[[PlaneTransform, int], Value], planes: Iterable[int]) -> list[Value]:
-        def run(z: int) -> Value:
-            try:
-                transform = self._idle.get_nowait()
-            except Empty:
-                transform = PlaneTransform(self.geometry.lengths, self._frequencies)
-            value = work(transform, z)
-            self._idle.put(transform)
-            return value
-
-        return map_threads(run, planes, self.threads)
+        return self._each_slab(run, planes)
 
     def blur(self) -> None:
         """From the spectra of all planes to those of the field's planes, blurred."""
@@ -69,33 +58,44 @@ class Convolution:
         """The adjoint of `blur`."""
         self._convolve(self._back)
 
+    def _spectra_of(self, slab: range) -> Complexes:
+        return self._spectra[slab.start * self._frequencies : slab.stop * self._frequencies]
+
+    def _each_slab(self, work: Callable[[SlabTransform, range], Value], planes: range) -> list[Value]:
+        def run(slab: range) -> Value:
+            try:
+                transform = self._idle[len(slab)].get_nowait()
+            except Empty:
+                transform = SlabTransform(len(slab), self._geometry.lengths)
+            value = work(transform, slab)
+            self._idle[len(slab)].put(transform)
+            return value
+
+        size = self._geometry.slab_planes
+        return map_threads(run, [planes[at : at + size] for at in range(0, len(planes), size)], self._threads)
+
     def _convolve(self, route: axial.Route) -> None:
-        floats = self._flat.view(np.float32)
-        bounds = np.linspace(0, self._chunks, self.threads + 1).astype(int)
-
         def share(index: int) -> None:
-            axial.convolve_chunks(floats, self._otf, route, *bounds[index : index + 2], self._scratch[index])
+            first, last = (self._lines * end // self._threads for end in (index, index + 1))
+            scratch = route.scratch(len(self._geometry.psf))
+            axial.convolve_lines(self._floats, self._otf, route, first, last, scratch)
 
-        map_threads(share, range(self.threads), self.threads)
-
-    @cached_property
-    def _scratch(self) -> list[axial.Scratch]:
-        depths, taps = len(self.geometry.source_planes), len(self.geometry.psf)
-        return [axial.Scratch.of(depths, taps) for _ in range(self.threads)]
+        map_threads(share, range(self._threads), self._threads)
 
     def _transform_psf(self) -> Floats:
-        geometry, width = self.geometry, axial.LANES // 2
+        geometry = self._geometry
         parts = 1 if geometry.symmetric else 2
-        otf = np.empty((self._chunks * axial.RUNS, parts, len(geometry.psf), width), np.float32)
+        otf = np.zeros((self._lines + 1, parts, len(geometry.psf), WIDTH // 2), np.float32)
         # Both the PSF's and the image's forward transforms come doubled.
-        norm = np.float32(1 / (4 * np.prod(geometry.lengths)))
+        norm = np.float32(1 / (4 * math.prod(geometry.lengths)))
 
-        def transform_plane(transform: PlaneTransform, z: int) -> None:
-            flat = aligned_rows((self._flat.shape[1],))[: otf.shape[0] * width]
-            transform.load(geometry.wrapped_psf(z) * norm)
-            transform.forward(flat[: self.spectra[0].size].reshape(self.spectra[0].shape))
-            for part, values in enumerate((flat.real, flat.imag)[:parts]):
-                otf[:, part, z] = values.reshape(-1, width)
+        def transform_slab(transform: SlabTransform, slab: range) -> None:
+            spectra = aligned_rows(len(slab) * self._frequencies, geometry.lengths[0])
+            transform.load(np.array([geometry.wrapped_psf(z) for z in slab]) * norm)
+            transform.forward(spectra)
+            lines = spectra.reshape(len(slab), self._lines, -1).swapaxes(0, 1)
+            for part, values in enumerate((lines.real, lines.imag)[:parts]):
+                otf[:-1, part, slab.start : slab.stop] = values
 
-        self.each_plane(transform_plane, range(len(geometry.psf)))
+        self._each_slab(transform_slab, range(len(geometry.psf)))
         return otf

@@ -1,6 +1,6 @@
 """One iteration on the CPU, as four passes: along z, the field's planes, along z, the estimate's planes."""
 
-from collections import Counter
+from collections.abc import Callable
 from threading import Lock
 from typing import Any
 
@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from rltv_fiji.compute import kernels
 from rltv_fiji.compute.convolution import Convolution
-from rltv_fiji.compute.geometry import Coverage, Geometry, Region
-from rltv_fiji.compute.planes import Floats, PlaneTransform
-from rltv_fiji.compute.solver import Sums
-from rltv_fiji.compute.voxel import BORDER, Levels, Weights, f32
-
-_NO_WEIGHTS = Weights(*[f32(0)] * len(Weights._fields))
+from rltv_fiji.compute.geometry import Geometry, Region
+from rltv_fiji.compute.planes import SlabTransform
+from rltv_fiji.compute.rows import Floats
+from rltv_fiji.compute.solver import Sums, spare_planes
+from rltv_fiji.compute.voxel import BORDER, NO_WEIGHTS, Levels, Weights
 
 
 class CpuSolver:
@@ -22,104 +21,102 @@ class CpuSolver:
         self._geometry = geometry
         self._convolution = Convolution(geometry, threads)
         self._estimate = np.zeros(geometry.shape, np.float32)
-        self._roots = _RootPlanes(geometry.shape)
-        self._field = _box(geometry.inside)
-        self._field_planes = range(geometry.shape[0])[geometry.inside[0]]
+        self._roots = _RootPlanes(geometry.shape, spare_planes(geometry, threads))
+        self._coverage, self._field = geometry.coverage, geometry.box()
+        self._field_planes = range(self._field.front, self._field.back)
 
     def start(self, image: NDArray[Any], levels: Levels, counted: Region) -> float:
-        geometry = self._geometry
-        self._image, self._levels = image, levels
-        ranges = [range(n)[i][c] for n, i, c in zip(geometry.shape, geometry.inside, counted, strict=True)]
-        self._counted_planes, self._counted = ranges[0], _box(ranges)
-        if geometry.periodic:
+        self._image, self._levels, self._counted = image, levels, self._geometry.box(counted)
+        if self._geometry.periodic:
 
-            def from_image(transform: PlaneTransform, z: int) -> tuple[float, float]:
-                self._compare(transform, z, seed=True)
-                return self._update(transform, z, _NO_WEIGHTS, seed=True)
+            def from_image(transform: SlabTransform, slab: range) -> tuple[float, float]:
+                self._compare(transform, slab, seed=True)
+                return self._update(transform, slab, NO_WEIGHTS, seed=True)
 
             return self._sweep(from_image)[1]
-        self._convolution.transform_planes(
-            lambda t, z: self._compare(t, z, seed=True), self._field_planes, False
+        self._convolution.transform_slabs(
+            lambda transform, slab: self._compare(transform, slab, seed=True), self._field_planes, False
         )
         self._convolution.back_project()
-        return self._sweep(lambda t, z: self._update(t, z, _NO_WEIGHTS, seed=True))[1]
+        return self._sweep(lambda transform, slab: self._update(transform, slab, NO_WEIGHTS, seed=True))[1]
 
     def step(self, weights: Weights, blurred: Floats | None = None) -> Sums:
-        def compare(transform: PlaneTransform, z: int) -> float:
+        def compare(transform: SlabTransform, slab: range) -> float:
             if blurred is not None:
-                blurred[z - self._field_planes.start] = transform.unload()[self._geometry.inside[1:]]
-            return self._compare(transform, z)
+                transform.unload(self._part(blurred, slab), self._field.top, self._field.left)
+            return self._compare(transform, slab)
 
         self._convolution.blur()
-        divergence = sum(self._convolution.transform_planes(compare, self._field_planes))
+        divergence = sum(self._convolution.transform_slabs(compare, self._field_planes))
         self._convolution.back_project()
-        return Sums(*self._sweep(lambda t, z: self._update(t, z, weights)), divergence)
+        return Sums(*self._sweep(lambda transform, slab: self._update(transform, slab, weights)), divergence)
 
     def estimate(self) -> Floats:
         return self._estimate[self._geometry.inside]
 
-    def _sweep(self, work: Any) -> tuple[float, float]:
-        sums = self._convolution.transform_planes(work, range(len(self._estimate)))
-        self._roots.finish_sweep()
+    def _sweep(self, work: Callable[[SlabTransform, range], tuple[float, float]]) -> tuple[float, float]:
+        self._roots.begin_sweep()
+        sums = self._convolution.transform_slabs(work, range(len(self._estimate)))
         return sum(change for change, _ in sums), sum(total for _, total in sums)
 
-    def _compare(self, transform: PlaneTransform, z: int, seed: bool = False) -> float:
+    def _part(self, field: NDArray[Any], slab: range) -> NDArray[Any]:
+        return field[slab.start - self._field.front : slab.stop - self._field.front]
+
+    def _compare(self, transform: SlabTransform, slab: range, seed: bool = False) -> float:
         # The copy also converts the pixel type, so the image is never held as floats.
-        recorded = np.array(self._image[z - self._field_planes.start], np.float32, order="C")
-        divergence = kernels.compare_plane(
-            transform.pairs, recorded, self._field, self._counted, self._levels, seed, self._rows()
+        recorded = np.array(self._part(self._image, slab), np.float32, order="C")
+        return kernels.compare_slab(
+            transform.pairs,
+            slab.start,
+            recorded,
+            self._field,
+            self._counted,
+            self._levels,
+            seed,
+            self._rows(),
         )
-        return divergence if z in self._counted_planes else 0.0
 
     def _update(
-        self, transform: PlaneTransform, z: int, weights: Weights, seed: bool = False
+        self, transform: SlabTransform, slab: range, weights: Weights, seed: bool = False
     ) -> tuple[float, float]:
-        coverage: Coverage = self._geometry.coverage
-        written = self._roots.take()
-        sums = kernels.update_plane(
-            transform.pairs, self._roots.around(z), self._estimate[z], written,
-            coverage, z, self._counted, weights, self._levels, seed, self._rows(),
+        sums = kernels.update_slab(
+            transform.pairs, slab.start, self._estimate, self._roots.pool, *self._roots.take(slab),
+            self._coverage, self._counted, weights, self._levels, seed, self._rows(),
         )  # fmt: skip
-        self._roots.replace(z, written)
-        return sums if z in self._counted_planes else (0.0, 0.0)
+        self._roots.release(slab)
+        return sums
 
     def _rows(self) -> Floats:
         return np.zeros((kernels.ROWS, self._geometry.lengths[1] + BORDER), np.float32)
 
 
 class _RootPlanes:
-    """The planes that a sweep reads and those it writes. An old plane is used again as soon as its last
-    neighbour is done, so the two together need little more memory than one."""
+    """The planes that a sweep reads and those it writes, in one pool. An old plane is used again as soon as
+    its last neighbour is done, so the two together need little more memory than one."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], spare: int) -> None:
         depth, height, width = shape
-        self._old = list(np.zeros((depth, height + 2 * BORDER, width + 2 * BORDER), np.float32))
-        mirrored = np.pad(np.arange(depth), BORDER, "symmetric").tolist()
-        self._neighbours = [mirrored[z : z + 2 * BORDER + 1] for z in range(depth)]
-        self._readers = Counter(mirrored_z for planes in self._neighbours for mirrored_z in planes)
-        self._new, self._waiting = self._old.copy(), self._readers.copy()
-        self._spare: list[Floats] = []
+        self.pool = np.zeros((depth + spare, height + 2 * BORDER, width + 2 * BORDER), np.float32)
+        self._mirrored = np.pad(np.arange(depth), BORDER, "symmetric")
+        self._new = np.arange(depth)
         self._lock = Lock()
 
-    def around(self, z: int) -> tuple[Floats, ...]:
-        return tuple(self._old[plane] for plane in self._neighbours[z])
+    def begin_sweep(self) -> None:
+        self._old = self._new[self._mirrored]
+        windows = np.lib.stride_tricks.sliding_window_view(self._old, 2 * BORDER + 1)
+        self._readers = np.bincount(windows.ravel(), minlength=len(self.pool)).tolist()
+        self._free = [place for place, readers in enumerate(self._readers) if not readers]
 
-    def take(self) -> Floats:
+    def take(self, slab: range) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The places in the pool that this slab reads, and those that it writes."""
         with self._lock:
-            return self._spare.pop() if self._spare else np.empty_like(self._old[0])
+            self._new[slab.start : slab.stop] = [self._free.pop() for _ in slab]
+        return self._old[slab.start : slab.stop + 2 * BORDER], self._new[slab.start : slab.stop]
 
-    def replace(self, z: int, plane: Floats) -> None:
+    def release(self, slab: range) -> None:
         with self._lock:
-            self._new[z] = plane
-            for neighbour in self._neighbours[z]:
-                self._waiting[neighbour] -= 1
-                if not self._waiting[neighbour]:
-                    self._spare.append(self._old[neighbour])
-
-    def finish_sweep(self) -> None:
-        self._old, self._waiting = self._new.copy(), self._readers.copy()
-
-
-def _box(region: Any) -> kernels.Box:
-    _, rows, columns = region
-    return kernels.Box(rows.start, rows.stop, columns.start, columns.stop)
+            for z in slab:
+                for place in self._old[z : z + 2 * BORDER + 1].tolist():
+                    self._readers[place] -= 1
+                    if not self._readers[place]:
+                        self._free.append(place)

@@ -2,54 +2,44 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rltv_fiji.compute.lengths import fast_length
+
 Shape = tuple[int, ...]
 Region = tuple[slice, ...]
 
-# Lengths that FFTW does in two SIMD passes, at about half the cost per point of their neighbours.
-_QUICK_LENGTHS = (
-    16,
-    32,
-    64,
-    80,
-    96,
-    120,
-    128,
-    144,
-    160,
-    192,
-    200,
-    240,
-    256,
-    320,
-    384,
-    400,
-    512,
-    640,
-    1024,
-    1280,
-)
 # Of the planes that the PSF sees beyond the field, the share that is estimated. More restores no better.
 _AXIAL_SHARE = 0.2
+_SLAB_PIXELS = 60_000  # enough to outweigh the calls from Python, and few enough for the cache
 
 
 class Coverage(NamedTuple):
-    """The back-projection of the field's mask is `table[z, row_of[y], column_of[x]]`: inner rows are alike."""
+    """The field's mask, back-projected, is `table[z, row_of[y], column_of[x]]`: inner rows are alike."""
 
     table: NDArray[np.float32]
     row_of: NDArray[np.intp]
     column_of: NDArray[np.intp]
 
 
+class Box(NamedTuple):
+    """Part of the estimate."""
+
+    front: int
+    back: int
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """With true edges the estimate reaches half a PSF beyond the field in y and x. In z it reaches a few planes
-    beyond, and its outermost planes repeat as far as the PSF sees. A periodic estimate is the field itself."""
+    """With true edges the estimate reaches half a PSF beyond the field in y and x. In z it reaches a few
+    planes beyond, and the outermost repeat as far as the PSF sees. A periodic estimate is the field itself."""
 
     field: Shape
     psf: NDArray[np.float32]  # odd sizes, centred
@@ -74,10 +64,20 @@ class Geometry:
             slice(margin, margin + size) for size, margin in zip(self.field, self.margin, strict=True)
         )
 
+    def box(self, part: Region = (slice(None),) * 3) -> Box:
+        """Where a part of the field lies in the estimate."""
+        axes = [range(n)[i][p] for n, i, p in zip(self.shape, self.inside, part, strict=True)]
+        return Box(*(int(bound) for axis in axes for bound in (axis.start, axis.stop)))
+
     @cached_property
     def lengths(self) -> Shape:
         """The lengths of the transforms along y and x."""
-        return self.field[1:] if self.periodic else tuple(_fast_length(size) for size in self.shape[1:])
+        return self.field[1:] if self.periodic else tuple(fast_length(size) for size in self.shape[1:])
+
+    @cached_property
+    def slab_planes(self) -> int:
+        """How many planes the CPU transforms together. The threads have no say, so they change no digit."""
+        return min(max(_SLAB_PIXELS // (self.lengths[0] * self.lengths[1]), 1), self.shape[0])
 
     @cached_property
     def source_planes(self) -> NDArray[np.intp]:
@@ -119,11 +119,3 @@ class Geometry:
     def symmetric(self) -> bool:
         """Whether each plane of the PSF equals its mirror image, so that its transform is real."""
         return bool(np.abs(self.psf - self.psf[:, ::-1, ::-1]).max() <= 1e-6 * self.psf.max())
-
-
-def _fast_length(size: int) -> int:
-    for length in _QUICK_LENGTHS:
-        if size <= length <= 1.09 * size:
-            return length
-    # A number divides a high power of 30 if it has no prime factor but 2, 3 and 5.
-    return next(length for length in count(size + -size % 4, 4) if 30**24 % length == 0)

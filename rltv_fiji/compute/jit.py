@@ -15,8 +15,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A per-voxel function, compiled into the kernels that call it."""
-    return numba.njit(forceinline=True, fastmath=_FAST, error_model="numpy")(function)
+    """A function that is compiled into the kernels that call it."""
+    return numba.njit(forceinline=True, fastmath=_FAST, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def lean_kernel(function: Callable[..., Any]) -> Any:

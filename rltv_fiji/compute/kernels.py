@@ -1,36 +1,95 @@
-"""The CPU's work on one plane between its inverse and its next forward transform, row by row."""
+"""The CPU's work on a slab between its inverse and its next forward transform, row by row."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rltv_fiji.compute import voxel
-from rltv_fiji.compute.geometry import Coverage
+from rltv_fiji.compute.geometry import Box, Coverage
 from rltv_fiji.compute.jit import inlined, lean_kernel
-from rltv_fiji.compute.planes import Floats, read_pair, write_pair
+from rltv_fiji.compute.planes import read_pair, write_pair
+from rltv_fiji.compute.rows import Floats
 from rltv_fiji.compute.voxel import BORDER, ZERO, Levels, Weights
 
 ROWS = 8  # of scratch, each a little longer than a row of the transform
 
 
-class Box(NamedTuple):
-    """Rows and columns of the estimate."""
-
-    top: int
-    bottom: int
-    left: int
-    right: int
-
-
 @lean_kernel
-def compare_plane(
-    pairs: Floats, image: Floats, field: Box, counted: Box, levels: Levels, seed: bool, rows: Floats
+def compare_slab(
+    pairs: Floats,
+    first: int,
+    image: Floats,
+    field: Box,
+    counted: Box,
+    levels: Levels,
+    seed: bool,
+    rows: Floats,
 ) -> float:
-    """Turn the blurred estimate into its ratio to the image, and return the I-divergence.
+    """Turn the blurred estimate, from plane `first` on, into its ratio to the image. Return the I-divergence.
 
     With `seed`, put the image itself there.
     """
+    divergence = 0.0
+    for n in range(len(pairs)):
+        of_plane = _compare_plane(pairs[n], image[n], field, counted, levels, seed, rows)
+        divergence += of_plane if counted.front <= first + n < counted.back else 0.0
+    return divergence
+
+
+@lean_kernel
+def update_slab(
+    pairs: Floats,
+    first: int,
+    estimate: Floats,
+    roots: Floats,
+    read: NDArray[np.intp],
+    written: NDArray[np.intp],
+    coverage: Coverage,
+    counted: Box,
+    weights: Weights,
+    levels: Levels,
+    seed: bool,
+    rows: Floats,
+) -> tuple[float, float]:
+    """Turn the back-projection, from plane `first` on, into the point from which the next iteration starts.
+
+    `read` names the planes of `roots` from two before the slab to two after it, and `written` the slab's new
+    ones. Return the sums of the estimate's change and of its new values. With `seed`, the back-projection is
+    that of the image, and becomes the first estimate.
+    """
+    change = total = 0.0
+    for n in range(len(pairs)):
+        z = first + n
+        around = (
+            roots[read[n]],
+            roots[read[n + 1]],
+            roots[read[n + 2]],
+            roots[read[n + 3]],
+            roots[read[n + 4]],
+        )
+        sums = _update_plane(
+            pairs[n],
+            around,
+            estimate[z],
+            roots[written[n]],
+            coverage,
+            z,
+            counted,
+            weights,
+            levels,
+            seed,
+            rows,
+        )
+        if counted.front <= z < counted.back:
+            change, total = change + sums[0], total + sums[1]
+    return change, total
+
+
+@inlined
+def _compare_plane(
+    pairs: Floats, image: Floats, field: Box, counted: Box, levels: Levels, seed: bool, rows: Floats
+) -> float:
     length, misfit, divergence = rows.shape[1] - BORDER, rows[2], 0.0
     for j in range(len(pairs)):
         read_pair(pairs[j], rows[0, :length], rows[1, :length])
@@ -55,8 +114,8 @@ def compare_plane(
     return divergence
 
 
-@lean_kernel
-def update_plane(
+@inlined
+def _update_plane(
     pairs: Floats,
     roots: tuple[Floats, Floats, Floats, Floats, Floats],
     estimate: Floats,
@@ -69,11 +128,6 @@ def update_plane(
     seed: bool,
     rows: Floats,
 ) -> tuple[float, float]:
-    """Turn the back-projection into the point from which the next iteration starts.
-
-    Return the sums of the estimate's change and of its new values. With `seed`, the back-projection is
-    that of the image, and becomes the first estimate.
-    """
     (height, width), length = estimate.shape, rows.shape[1] - BORDER
     seen, divergence, bending, moved = rows[2, :width], rows[3, :width], rows[4, :width], rows[5, :width]
     rows[3:] = 0
@@ -92,15 +146,13 @@ def update_plane(
                 for x in range(width):
                     current[x] = values[x] = voxel.first_estimate(values[x], seen[x], levels)
             else:
+                _penalties(roots, y, width, weights, rows)
                 for x in range(width):
-                    values[x] = voxel.rl_excess(values[x], seen[x])
-                _penalties(roots, y, weights, values, rows)
-                for x in range(width):
-                    new = voxel.advance(root[x], values[x], divergence[x], bending[x], weights)
-                    iterate = voxel.with_floor(new, values[x], weights)
-                    moved[x] = abs(iterate - current[x])
-                    values[x] = voxel.extrapolate(new, iterate - current[x], weights.momentum)
-                    current[x] = iterate
+                    old = current[x]
+                    new, values[x] = voxel.update(
+                        values[x], seen[x], root[x], old, divergence[x], bending[x], weights
+                    )
+                    current[x], moved[x] = new, abs(new - old)
             _store_roots(values, next_roots[y + BORDER])
             if counted.top <= y < counted.bottom:
                 change += _sum(moved[counted.left : counted.right])
@@ -114,24 +166,20 @@ def update_plane(
 
 
 @inlined
-def _penalties(roots: voxel.Planes, y: int, weights: Weights, excess: Floats, rows: Floats) -> None:
+def _penalties(roots: voxel.Planes, y: int, width: int, weights: Weights, rows: Floats) -> None:
     """Rows 3 and 4 get the divergence and the bending. Row 6 carries the y flux from the row before."""
     divergence, bending, flux_y, flux_x = rows[3], rows[4], rows[6], rows[7]
     if weights.tv > 0:
-        for x in range(len(excess)):
+        for x in range(width):
             along_z, along_y, flux_x[x + 1] = voxel.fluxes(roots[1], roots[2], roots[3], y, x, weights)
             divergence[x] = along_z * weights.per_z + (along_y - flux_y[x]) * weights.per_y
             flux_y[x] = along_y
-        for x in range(len(excess)):
+        for x in range(width):
             from_below = voxel.fluxes(roots[0], roots[1], roots[2], y, x, weights)[0]
             divergence[x] += flux_x[x + 1] - flux_x[x] - from_below * weights.per_z
     if weights.roughness > 0:
-        for x in range(len(excess)):
+        for x in range(width):
             bending[x] = voxel.bending(roots, y, x, weights)
-    if weights.temperature > 0:
-        for x in range(len(excess)):
-            root = roots[2][y + BORDER, x + BORDER]
-            excess[x] = voxel.with_entropy(excess[x], root * root, weights)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The 2D real Fourier transform of one plane, on FFTW.
+"""The 2D real Fourier transform of a slab: one plane, or a few small ones.
 
 FFTW is fastest on contiguous complex rows. So two real rows travel as one complex row, and between the
 passes along x and y a kernel separates the pair's spectra and turns the plane.
@@ -7,71 +7,77 @@ passes along x and y a kernel separates the pair's spectra and turns the plane.
 from typing import Any
 
 import numpy as np
-import pyfftw
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import inlined, lean_kernel
+from rltv_fiji.compute.rows import Complexes, Floats, RowTransform, aligned_rows
+from rltv_fiji.compute.vector import WIDTH, Vector, load, pairs_of, prefetch, shuffle, store, times_i
 
-Floats = NDArray[np.float32]
+_BLOCK = WIDTH // 2  # rows and frequencies that are turned together
 
-_TURN_BLOCK = 8  # row pairs turned together: two cache lines of each output row
+Block = tuple[Vector, ...]
+
+_reversed = shuffle(WIDTH - 2 - lane // 2 * 2 + lane % 2 for lane in range(WIDTH))
+_zip_low, _zip_high = (
+    shuffle(start + lane // 4 * 2 + lane % 2 + lane // 2 % 2 * WIDTH for lane in range(WIDTH))
+    for start in (0, WIDTH // 2)
+)
 
 
-def aligned_rows(shape: tuple[int, ...]) -> NDArray[np.complex64]:
-    """Zeros whose rows are padded to an odd number of cache lines, so that a column spreads over the cache."""
-    padded = (*shape[:-1], (shape[-1] + 7) // 16 * 16 + 8)
-    return pyfftw.zeros_aligned(padded, np.complex64, n=64)
+def frequency_count(columns: int) -> int:
+    """At least a block, and odd, so that the planes' spectra begin in different sets of the cache."""
+    return max(columns // 2 + 1, _BLOCK) | 1
 
 
-class PlaneTransform:
-    """One thread's buffers and plans. `pairs[j, 2 * x + k]` is the plane's pixel at row `2 * j + k`, column `x`.
+class SlabTransform:
+    """One thread's buffers and plans. `pairs[n, j, 2 * x + k]` is plane `n` at row `2 * j + k`, column `x`.
 
-    A spectrum is `aligned_rows((frequencies, rows))`: x frequency first. Neither direction is normalised, and
-    `forward` gives twice the transform.
+    Spectra are `aligned_rows(planes * frequencies, rows)`: x frequency first. Neither direction is
+    normalised, and `forward` gives twice the transform.
     """
 
-    def __init__(self, lengths: tuple[int, ...], frequencies: int) -> None:
+    def __init__(self, planes: int, lengths: tuple[int, ...]) -> None:
         self._rows, self._columns = rows, columns = lengths
-        pair_count = (rows + 1) // 2
-        pairs, along_x = aligned_rows((pair_count, columns)), aligned_rows((pair_count, columns))
-        turned = aligned_rows((frequencies, rows))
-        self.pairs: Floats = pairs.view(np.float32)
-        self._along_x, self._turned = along_x.view(np.float32), turned.view(np.float32)
-        self._turned_rows = turned[:, :rows]
-        spectrum = aligned_rows((frequencies, rows))[:, :rows]
-        self._forward_x = _plan(pairs[:, :columns], along_x[:, :columns], "FFTW_FORWARD")
-        self._inverse_x = _plan(along_x[:, :columns], pairs[:, :columns], "FFTW_BACKWARD")
-        self._forward_y = _plan(self._turned_rows, spectrum, "FFTW_FORWARD")
-        self._inverse_y = _plan(spectrum, self._turned_rows, "FFTW_BACKWARD")
+        pair_count = planes * -(-rows // _BLOCK) * _BLOCK // 2
+        # A block of frequencies and its mirror image may overhang a row at both ends.
+        pairs, along_x = aligned_rows(pair_count, columns), aligned_rows(pair_count, columns + 2 * _BLOCK)
+        self._turned_rows = turned = aligned_rows(planes * frequency_count(columns), rows)
+        self.pairs, self._along_x, self._turned = (
+            array.view(np.float32).reshape(planes, -1, 2 * array.shape[1])
+            for array in (pairs, along_x, turned)
+        )
+        spectra = aligned_rows(len(turned), rows)
+        self._forward_x = RowTransform(pairs, along_x, columns, -1, (0, _BLOCK))
+        self._inverse_x = RowTransform(along_x, pairs, columns, 1, (_BLOCK, 0))
+        self._forward_y = RowTransform(turned, spectra, rows, -1)
+        self._inverse_y = RowTransform(spectra, turned, rows, 1)
 
-    def forward(self, spectrum: NDArray[np.complex64]) -> None:
-        self._forward_x.execute()
+    def forward(self, spectra: Complexes) -> None:
+        self._forward_x()
         _separate_pairs(self._along_x, self._turned, self._columns)
-        self._forward_y.update_arrays(self._turned_rows, spectrum[:, : self._rows])
-        self._forward_y.execute()
+        self._forward_y.use(self._turned_rows, spectra)
+        self._forward_y()
 
-    def inverse(self, spectrum: NDArray[np.complex64]) -> None:
-        self._inverse_y.update_arrays(spectrum[:, : self._rows], self._turned_rows)
-        self._inverse_y.execute()
-        self._turned[:, 2 * self._rows : 4 * len(self.pairs)] = 0  # the partner of an odd last row
+    def inverse(self, spectra: Complexes) -> None:
+        self._inverse_y.use(spectra, self._turned_rows)
+        self._inverse_y()
+        if self._rows % _BLOCK:
+            self._turned_rows[:, self._rows :] = 0  # the rest of the last block
         _join_pairs(self._turned, self._along_x, self._columns)
-        self._inverse_x.execute()
+        self._inverse_x()
 
-    def load(self, plane: NDArray[Any]) -> None:
-        """Put a plane at the origin, with zeros around it."""
+    def load(self, planes: NDArray[Any]) -> None:
+        """Put planes at the origin, with zeros around them."""
         self.pairs.fill(0)
         for parity in (0, 1):
-            rows = plane[parity::2]
-            self.pairs[: len(rows), parity : 2 * plane.shape[1] : 2] = rows
+            rows = planes[:, parity::2]
+            self.pairs[:, : rows.shape[1], parity : 2 * planes.shape[2] : 2] = rows
 
-    def unload(self) -> Floats:
-        rows = self.pairs[:, : 2 * self._columns].reshape(-1, self._columns, 2).transpose(0, 2, 1)
-        return rows.reshape(-1, self._columns)[: self._rows]
-
-
-def _plan(source: NDArray[np.complex64], target: NDArray[np.complex64], direction: str) -> Any:
-    # Measured plans differ from run to run, and the results' last digits with them.
-    return pyfftw.FFTW(source, target, axes=(1,), direction=direction, flags=("FFTW_ESTIMATE",))
+    def unload(self, planes: Floats, top: int = 0, left: int = 0) -> None:
+        """Fill `planes` with the pixels from this corner on."""
+        for parity in (0, 1):
+            rows, (pair, k) = planes[:, parity::2], divmod(top + parity, 2)
+            rows[...] = self.pairs[:, pair : pair + rows.shape[1], 2 * left + k :: 2][..., : rows.shape[2]]
 
 
 @inlined
@@ -90,33 +96,70 @@ def write_pair(first: Floats, second: Floats, pair: Floats) -> None:
 
 @lean_kernel
 def _separate_pairs(along_x: Floats, turned: Floats, columns: int) -> None:
-    for start in range(0, len(along_x), _TURN_BLOCK):
-        block = along_x[start : start + _TURN_BLOCK]
-        for k in range(len(turned)):
-            plus, minus = np.uint64(2 * k), np.uint64(2 * (columns - k) if k else 0)
-            out = turned[k, 4 * start :]
-            for j in range(len(block)):
-                a_real, a_imag = block[j, plus], block[j, plus + np.uint64(1)]
-                b_real, b_imag = block[j, minus], block[j, minus + np.uint64(1)]
-                out[4 * j] = a_real + b_real
-                out[4 * j + 1] = a_imag - b_imag
-                out[4 * j + 2] = a_imag + b_imag
-                out[4 * j + 3] = b_real - a_real
+    for n in range(len(turned)):
+        pairs, out = along_x[n], turned[n]
+        for row in pairs:  # frequency `columns` is frequency 0
+            row[WIDTH + 2 * columns], row[WIDTH + 2 * columns + 1] = row[WIDTH], row[WIDTH + 1]
+        for j in range(0, len(pairs), _BLOCK // 2):
+            for start in range(0, len(out), _BLOCK):
+                k = min(start, len(out) - _BLOCK)
+                rows = _separated(pairs[j], k, columns) + _separated(pairs[j + 1], k, columns)
+                more = _separated(pairs[j + 2], k, columns) + _separated(pairs[j + 3], k, columns)
+                for line in _transposed(rows + more):
+                    store(out[k], 4 * j, line)
+                    prefetch(out[k], 4 * j + WIDTH)
+                    k += 1
 
 
 @lean_kernel
 def _join_pairs(turned: Floats, along_x: Floats, columns: int) -> None:
-    for start in range(0, len(along_x), _TURN_BLOCK):
-        block = along_x[start : start + _TURN_BLOCK]
-        for j in range(len(block)):
-            dropped = block[j, 2 * len(turned) : 2 * (columns - len(turned) + 1)]
-            for k in range(len(dropped)):
-                dropped[k] = 0
-        for k in range(len(turned)):
-            plus, minus = np.uint64(2 * k), np.uint64(2 * (columns - k) if k else 0)
-            source = turned[k, 4 * start :]
-            for j in range(len(block)):
-                a_real, a_imag = source[4 * j], source[4 * j + 1]
-                b_real, b_imag = source[4 * j + 2], source[4 * j + 3]
-                block[j, plus], block[j, plus + np.uint64(1)] = a_real - b_imag, a_imag + b_real
-                block[j, minus], block[j, minus + np.uint64(1)] = a_real + b_imag, b_real - a_imag
+    for n in range(len(turned)):
+        source, pairs = turned[n], along_x[n]
+        for j in range(0, len(pairs), _BLOCK // 2):
+            for start in range(0, len(source), _BLOCK):
+                k = min(start, len(source) - _BLOCK)
+                lines = _two_lines(source, k, j) + _two_lines(source, k + 2, j)
+                rows = _transposed(lines + _two_lines(source, k + 4, j) + _two_lines(source, k + 6, j))
+                for pair in range(_BLOCK // 2):
+                    first, second = rows[2 * pair], times_i(rows[2 * pair + 1])
+                    store(pairs[j + pair], _mirror_of(k, columns), _mirrored(first - second))
+                    store(pairs[j + pair], WIDTH + 2 * k, first + second)
+
+
+@inlined
+def _separated(pair: Floats, k: int, columns: int) -> tuple[Vector, Vector]:
+    """A block of frequencies from `k` on, of each of the two real rows."""
+    plus, minus = load(pair, WIDTH + 2 * k), _mirrored(load(pair, _mirror_of(k, columns)))
+    return plus + minus, times_i(minus - plus)
+
+
+@inlined
+def _two_lines(source: Floats, k: int, j: int) -> tuple[Vector, Vector]:
+    prefetch(source[k], 4 * j + WIDTH)
+    prefetch(source[k + 1], 4 * j + WIDTH)
+    return load(source[k], 4 * j), load(source[k + 1], 4 * j)
+
+
+@inlined
+def _mirror_of(k: int, columns: int) -> int:
+    return WIDTH + 2 * (columns - k - _BLOCK + 1)
+
+
+@inlined
+def _mirrored(values: Vector) -> Vector:
+    """Conjugated, in reverse order."""
+    return _reversed(values, values) * pairs_of(1, -1)
+
+
+@inlined
+def _transposed(block: Block) -> Block:
+    """Three perfect shuffles transpose 8 × 8 complex numbers."""
+    return _riffled(_riffled(_riffled(block)))
+
+
+@inlined
+def _riffled(v: Block) -> Block:
+    return (
+        _zip_low(v[0], v[4]), _zip_high(v[0], v[4]), _zip_low(v[1], v[5]), _zip_high(v[1], v[5]),
+        _zip_low(v[2], v[6]), _zip_high(v[2], v[6]), _zip_low(v[3], v[7]), _zip_high(v[3], v[7]),
+    )  # fmt: skip

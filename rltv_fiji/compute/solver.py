@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rltv_fiji.compute.geometry import Geometry, Region
 from rltv_fiji.compute.threads import allowed_threads
-from rltv_fiji.compute.voxel import Levels, Weights
+from rltv_fiji.compute.voxel import BORDER, Levels, Weights
 
 
 class Sums(NamedTuple):
@@ -54,6 +54,11 @@ def free_device_bytes(device: str) -> int | None:
     return usable_bytes()
 
 
+def spare_planes(geometry: Geometry, threads: int) -> int:
+    """The most planes that the CPU holds twice: slabs at work, their neighbours and the next one's."""
+    return min(threads * (geometry.slab_planes + 2 * BORDER) + BORDER, geometry.shape[0])
+
+
 def bytes_needed(geometry: Geometry, threads: int, device: str = "cpu") -> int:
     """A solver's peak memory on its device, without the caller's image and result."""
     if device == "cuda":
@@ -64,6 +69,11 @@ def bytes_needed(geometry: Geometry, threads: int, device: str = "cpu") -> int:
     rows, columns = geometry.lengths
     spectrum = 8 * (columns // 2 + 1) * (rows + 16)
     otf = len(geometry.psf) * spectrum // (2 if geometry.symmetric else 1)
-    planes = 4 * (2 * depth + 2 * threads + 4) * (height + 4) * (width + 4)
+    planes = 4 * (2 * depth + spare_planes(geometry, threads)) * (height + 4) * (width + 4)
     coverage = 28 * (depth + len(geometry.psf)) * 4 * geometry.psf[0].size  # with its float64 sums
-    return (depth + 7 * threads) * spectrum + otf + planes + coverage
+    return (
+        (depth + 7 * (threads + 2 * (geometry.slab_planes > 1)) * geometry.slab_planes) * spectrum
+        + otf
+        + planes
+        + coverage
+    )

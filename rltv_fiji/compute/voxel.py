@@ -42,6 +42,9 @@ class Weights(NamedTuple):
     per_y: Real
 
 
+NO_WEIGHTS = Weights(*[ZERO] * len(Weights._fields))
+
+
 class Levels(NamedTuple):
     """Light is `(grey level - offset) * scale`, and `background` of it is even and is not estimated."""
 
@@ -75,13 +78,25 @@ def first_estimate(back_projected: Real, coverage: Real, levels: Levels) -> Real
 
 
 @inlined
-def rl_excess(back_projected: Real, coverage: Real) -> Real:
-    """r - 1, from the back-projection of `compare`."""
-    return back_projected / max(coverage, _LEAST_COVERAGE)
+def update(
+    back_projected: Real,
+    coverage: Real,
+    root: Real,
+    old: Real,
+    divergence: Real,
+    bending: Real,
+    weights: Weights,
+) -> tuple[Real, Real]:
+    """From the back-projection of `compare`: the new iterate, and the point from which the next one starts."""
+    excess = back_projected / max(coverage, _LEAST_COVERAGE)  # r - 1
+    drive = _with_entropy(excess, root * root, weights) if weights.temperature > ZERO else excess
+    new = _advance(root, drive, divergence, bending, weights)
+    iterate = _with_floor(new, excess, weights)
+    return iterate, _extrapolate(new, iterate - old, weights.momentum)
 
 
 @inlined
-def with_entropy(excess: Real, value: Real, weights: Weights) -> Real:
+def _with_entropy(excess: Real, value: Real, weights: Weights) -> Real:
     """r - 1 - T ln o, relaxed where that step would overshoot."""
     log_value = log(value + _FAINTEST) - weights.log_unit
     stiffness = ONE + weights.temperature * (ONE + max(log_value, ZERO))
@@ -89,7 +104,7 @@ def with_entropy(excess: Real, value: Real, weights: Weights) -> Real:
 
 
 @inlined
-def advance(root: Real, excess: Real, divergence: Real, bending: Real, weights: Weights) -> Real:
+def _advance(root: Real, excess: Real, divergence: Real, bending: Real, weights: Weights) -> Real:
     """o·r / (1 - λ·div), where the roughness penalty lifts dips and lowers peaks."""
     push = -weights.damping * weights.roughness * bending
     factor = max(ONE + weights.damping * excess, f32(1e-4))
@@ -100,7 +115,7 @@ def advance(root: Real, excess: Real, divergence: Real, bending: Real, weights: 
 
 
 @inlined
-def with_floor(new: Real, excess: Real, weights: Weights) -> Real:
+def _with_floor(new: Real, excess: Real, weights: Weights) -> Real:
     """The iterate that is returned: the floor takes the RL factor too, though only for this one step.
 
     Structure cannot go below the floor, so noise alone would lift it. This keeps the intensity true.
@@ -109,7 +124,7 @@ def with_floor(new: Real, excess: Real, weights: Weights) -> Real:
 
 
 @inlined
-def extrapolate(new: Real, change: Real, momentum: Real) -> Real:
+def _extrapolate(new: Real, change: Real, momentum: Real) -> Real:
     """A falling voxel falls by a ratio, and so stays positive."""
     stride = momentum * change
     return new * new / (new - stride) if stride < ZERO else new + stride

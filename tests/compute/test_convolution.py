@@ -5,7 +5,8 @@ from scipy import ndimage, signal
 from rltv_fiji.compute import voxel
 from rltv_fiji.compute.convolution import Convolution
 from rltv_fiji.compute.geometry import Geometry
-from rltv_fiji.compute.voxel import Weights, f32
+from rltv_fiji.compute.rows import RowTransform, aligned_rows
+from rltv_fiji.compute.voxel import NO_WEIGHTS, f32
 
 
 def random_geometry(seed):
@@ -18,12 +19,13 @@ def random_geometry(seed):
 
 def applied(geometry, stack, operation):
     convolution = Convolution(geometry, threads=2)
-    convolution.transform_planes(
-        lambda transform, z: transform.load(stack[z]), range(len(stack)), inverse=False
-    )
+    planes, result = range(len(stack)), np.empty(stack.shape, "f4")
+    convolution.transform_slabs(lambda transform, slab: transform.load(stack[slab]), planes, inverse=False)
     operation(convolution)
-    planes = convolution.transform_planes(lambda transform, z: transform.unload().copy(), range(len(stack)))
-    return np.array(planes)[:, : stack.shape[1], : stack.shape[2]]
+    convolution.transform_slabs(
+        lambda transform, slab: transform.unload(result[slab.start : slab.stop]), planes
+    )
+    return result
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -54,6 +56,16 @@ def test_back_projection_is_the_adjoint_and_coverage_that_of_the_field(seed):
     np.testing.assert_allclose(table[:, rows][:, :, columns], seen, atol=1e-5)
 
 
+@pytest.mark.parametrize("length", [1, 7, 48, 112, 288, 560, 600, 1080, 1021])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_rows_transform_as_numpys_at_every_radix(length, sign):
+    source, target = aligned_rows(3, length), aligned_rows(3, length + 8)
+    source[:] = np.random.default_rng(length).normal(size=(*source.shape, 2)) @ [1, 1j]
+    expected = np.fft.fft(source[:, :length]) if sign < 0 else np.fft.ifft(source[:, :length], norm="forward")
+    RowTransform(source, target, length, sign, (0, 8))()
+    np.testing.assert_allclose(target[:, 8 : 8 + length], expected, atol=1e-4)
+
+
 def test_log_is_numpys():
     values = np.geomspace(1e-12, 1e12, 997).astype("f4")
     np.testing.assert_allclose([voxel.log(value) for value in values], np.log(values), rtol=3e-7, atol=2e-7)
@@ -61,7 +73,7 @@ def test_log_is_numpys():
 
 def test_bending_is_the_laplacian_twice():
     roots = np.random.default_rng(0).random((5, 5, 5)).astype("f4")
-    weights = Weights(*[f32(0)] * len(Weights._fields))._replace(per_z=f32(0.4), per_y=f32(0.9))
+    weights = NO_WEIGHTS._replace(per_z=f32(0.4), per_y=f32(0.9))
 
     def laplacian(values):
         return sum(w**2 * ndimage.convolve1d(values, [1, -2, 1], a) for a, w in enumerate((0.4, 0.9, 1)))

@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from rltv_fiji.compute.cuda import axial, voxels
 from rltv_fiji.compute.cuda.card import Card
-from rltv_fiji.compute.cuda.voxels import SLAB, Array, Box, Thread
+from rltv_fiji.compute.cuda.voxels import SLAB, Array, Thread
 from rltv_fiji.compute.geometry import Geometry, Region, Shape
 from rltv_fiji.compute.solver import Sums
-from rltv_fiji.compute.voxel import BORDER, Levels, Weights, f32
+from rltv_fiji.compute.voxel import BORDER, NO_WEIGHTS, Levels, Weights, f32
 from rltv_fiji.errors import InputError
 
 Launch = Callable[..., None]
 
-_NO_WEIGHTS = Weights(*[f32(0)] * len(Weights._fields))
 _FOLDS = (32768, 1024)  # the partial sums left after each fold
 
 
@@ -46,17 +45,15 @@ class CudaSolver:
 
     def start(self, image: NDArray[Any], levels: Levels, counted: Region) -> float:
         geometry = self._geometry
-        field = [range(size)[part] for size, part in zip(geometry.shape, geometry.inside, strict=True)]
-        self._levels = levels
-        self._counted = _box([axis[part] for axis, part in zip(field, counted, strict=True)])
-        self._compare = partial(self._compare_kernel, _box(field), self._counted, levels)
+        self._levels, self._counted = levels, geometry.box(counted)
+        self._compare = partial(self._compare_kernel, geometry.box(), self._counted, levels)
         recorded = np.ascontiguousarray(image, f32)
         with self._card.reserved():
             self._card.upload(recorded, self._image)
             self._compare(True)
             if not geometry.periodic:
                 self._convolution.back_project()
-            return self._update(_NO_WEIGHTS, seed=True).total
+            return self._update(NO_WEIGHTS, seed=True).total
 
     def step(self, weights: Weights, blurred: NDArray[np.float32] | None = None) -> Sums:
         with self._card.reserved():
@@ -161,7 +158,3 @@ def _transform_psf(geometry: Geometry, card: Card) -> Array:
 def _threads(shape: Shape) -> Thread:
     depth, height, width = shape
     return width, height, -(-depth // SLAB)
-
-
-def _box(ranges: list[range]) -> Box:
-    return Box(*(int(bound) for axis in ranges for bound in (axis.start, axis.stop)))

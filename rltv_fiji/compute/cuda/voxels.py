@@ -5,9 +5,10 @@ touches, so the sums come out the same in every run, and the CPU can run these f
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from rltv_fiji.compute import voxel
+from rltv_fiji.compute.geometry import Box
 from rltv_fiji.compute.jit import inlined
 from rltv_fiji.compute.voxel import BORDER, ZERO, Levels, Real, Weights, f32
 
@@ -16,15 +17,6 @@ Thread = tuple[int, int, int]
 
 SLAB = 16
 CHANGE, TOTAL, DIVERGENCE = range(3)  # the first index of `sums[which, slab, y, x]`
-
-
-class Box(NamedTuple):
-    front: int
-    back: int
-    top: int
-    bottom: int
-    left: int
-    right: int
 
 
 @inlined
@@ -96,10 +88,9 @@ def update(
         if seed:
             new = old = ahead = voxel.first_estimate(projected, seen, levels)
         else:
-            excess = voxel.rl_excess(projected, seen)
-            advanced = _advance(roots, z, y, x, excess, weights)
-            new = voxel.with_floor(advanced, excess, weights)
-            ahead = voxel.extrapolate(advanced, new - old, weights.momentum)
+            root = roots[z + BORDER, y + BORDER, x + BORDER]
+            divergence, bending = _penalties(roots, z, y, x, weights)
+            new, ahead = voxel.update(projected, seen, root, old, divergence, bending, weights)
         estimate[z, y, x], planes[z, y, x] = new, ahead
         next_roots[z + BORDER, y + BORDER, x + BORDER] = math.sqrt(ahead)
         if _holds(counted, z, y, x):
@@ -140,9 +131,9 @@ def fold(thread: Thread, many: Array, few: Array) -> None:
 
 
 @inlined
-def _advance(roots: Array, z: int, y: int, x: int, excess: Real, weights: Weights) -> Real:
+def _penalties(roots: Array, z: int, y: int, x: int, weights: Weights) -> tuple[Real, Real]:
     far_below, below, plane, above = roots[z], roots[z + 1], roots[z + 2], roots[z + 3]
-    root, divergence, bending = plane[y + BORDER, x + BORDER], ZERO, ZERO
+    divergence = bending = ZERO
     if weights.tv > ZERO:
         along_z, along_y, along_x = voxel.fluxes(below, plane, above, y, x, weights)
         along_z -= voxel.fluxes(far_below, below, plane, y, x, weights)[0]
@@ -151,9 +142,7 @@ def _advance(roots: Array, z: int, y: int, x: int, excess: Real, weights: Weight
         divergence = along_z * weights.per_z + along_y * weights.per_y + along_x
     if weights.roughness > ZERO:
         bending = voxel.bending((far_below, below, plane, above, roots[z + 4]), y, x, weights)
-    if weights.temperature > ZERO:
-        excess = voxel.with_entropy(excess, root * root, weights)
-    return voxel.advance(root, excess, divergence, bending, weights)
+    return divergence, bending
 
 
 @inlined
