@@ -21,6 +21,8 @@ image = ij.WindowManager.getCurrentImage()
 
 # The function: an ImagePlus in, an ImagePlus out.
 result, details = rltv_fiji.fiji.deconvolve(image, psf_path, full_output=True)
-print(f"{len(details.history)} iterations; the last τ is {details.history['tau'][-1]:.2g}")
-ij.IJ.saveAsTiff(result, output_path)
+print(f"{result.getTitle()}: {len(details.history)} iterations, last tau {details.history['tau'][-1]:.2g}")
+
+# Unlike ImageJ's saveAsTiff, this replaces no file and raises when it fails.
+rltv_fiji.save(details, output_path)
 ij.dispose()

@@ -1,6 +1,7 @@
 import _thread
 import inspect
 import pickle
+import signal
 import subprocess
 import sys
 
@@ -103,7 +104,10 @@ def test_progress_is_shown_on_one_line(capsys):
     assert shown.count("\n") == 1
 
 
-def test_ctrl_c_stops_a_job_that_runs_beside_java(monkeypatch):
+def test_ctrl_c_stops_a_job_that_runs_beside_java(monkeypatch, request):
+    # A shell's background jobs ignore Ctrl-C.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     monkeypatch.setitem(sys.modules, "jpype", sys.modules.get("jpype"))
     seen = []
 

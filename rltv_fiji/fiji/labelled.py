@@ -27,9 +27,10 @@ def dataset_as_xarray(dataset: JavaObject) -> Any:
     JAVA.type("net.imglib2.converter.RealTypeConverters").copyFromTo(dataset, imglyb.to_imglib(pixels))
     # ImageJ2 lists the fastest axis first, and NumPy last.
     axes = [dataset.axis(index) for index in reversed(range(dataset.numDimensions()))]
-    names = [str(axis.type()) for axis in axes]
+    labels = [str(axis.type()) for axis in axes]  # several may be "Unknown"
+    names = [label if labels.count(label) == 1 else f"{label} {n}" for n, label in enumerate(labels)]
     coordinates = {
-        name: (name, _places(axis, range(size)), {"units": text(axis.unit())})
+        name: (name, _places(axis, range(size)), {"units": _unit(axis)})
         for name, axis, size in zip(names, axes, pixels.shape, strict=True)
         if size > 1 and positive(abs(axis.averageScale(0, 1)))
     }
@@ -69,3 +70,8 @@ def _axis_of_frames(axis: JavaObject, frames: list[int]) -> JavaObject:
 
 def _places(axis: JavaObject, indices: Iterable[int]) -> list[float]:
     return [float(axis.calibratedValue(float(index))) for index in indices]
+
+
+def _unit(axis: JavaObject) -> str:
+    """ImageJ2 keeps the escape with which ImageJ writes µ into a TIFF."""
+    return text(axis.unit()).encode("raw_unicode_escape").decode("raw_unicode_escape")

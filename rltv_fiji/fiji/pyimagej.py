@@ -81,7 +81,7 @@ def _from_java(image: Any, axes: str | None = None) -> Any:
         return str(image)
     raise InputError(
         f"An image from Java must be an ImagePlus or a Dataset, not {type(image).__name__}; "
-        "convert it with ij.py.to_dataset."
+        "convert it with ij.dataset().create(image)."
     )
 
 

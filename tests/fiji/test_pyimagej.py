@@ -92,7 +92,8 @@ def test_an_image_with_no_window_gives_the_numbers_of_the_python_call(headless, 
 def test_a_dataset_keeps_its_units_and_times_before_ij_py_is_used(gateway, files):
     series = save_stack(files / "series.tif", np.stack([blurred_points()] * 4), "TZYX")
     dataset = gateway.gateway.io().open(str(series))
-    for axis, unit, step in zip(dataset.dim_axes, ("nm", "nm", "nm", "s"), (80, 80, 200, 30), strict=True):
+    units = "nm", "nm", r"\u00B5m", "s"  # the third as ImageJ2 reads ImageJ's µm
+    for axis, unit, step in zip(dataset.dim_axes, units, (80, 80, 0.2, 30), strict=True):
         axis.setUnit(unit)
         axis.setScale(step)
     for frames in ([2], [2, 4], [1, 2, 4]):
@@ -102,7 +103,10 @@ def test_a_dataset_keeps_its_units_and_times_before_ij_py_is_used(gateway, files
         times = [result.axis(3).calibratedValue(index) for index in range(len(frames))]
         assert times == [30 * (frame - 1) for frame in frames]
         np.testing.assert_array_equal(details.image[0], restored(blurred_points()))
-    with pytest.raises(InputError, match="to_dataset"):
+    sliced = gateway.gateway.dataset().create(dataset[:, :, :, :2])
+    _, details = rltv_fiji.fiji.deconvolve(sliced, files / "psf.tif", axes="TZYX", full_output=True, **FIXED)
+    np.testing.assert_array_equal(details.image[1], restored(blurred_points()))
+    with pytest.raises(InputError, match="or a Dataset, not"):
         rltv_fiji.fiji.deconvolve(dataset.getImgPlus(), files / "psf.tif")
     with pytest.raises(InputError, match="from_java"):
         rltv_fiji.measure_psf(dataset)
