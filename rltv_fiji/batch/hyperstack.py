@@ -49,8 +49,8 @@ class Job:
         places = [(frame, channel) for channel in range(plan.image.shape[1]) for frame in plan.frames]
         slots = {frame: slot for slot, frame in enumerate(plan.frames)}
         exposures = self._exposures([place for place in places if place[1] in methods], monitor.part(0, 0.02))
-        ruled = [place for place in exposures if methods[place[1]].choice.recipe.stop != "count"]
-        ruled *= self.layout.tiling.divided
+        tiled = exposures if self.layout.tiling.divided else {}
+        ruled = [place for place in tiled if methods[place[1]].choice.recipe.stop != "count"]
         searched = 0.6 if ruled else 0.02
         stops = self._find_stops(ruled, exposures, monitor.part(0.02, searched))
 

@@ -72,10 +72,9 @@ def lay_out(plan: Plan, workers: Workers, with_truth: bool, monitor: Monitor) ->
         monitor.note(
             f"Working in {len(tiling.tiles):,} overlapping tiles of {spell(tiling.window, 6)} voxels."
         )
-        if not settings.tile_size and tiling.work > _WASTEFUL:
-            monitor.warn(
-                f"Memory is short for this PSF: the tiles' overlap makes {tiling.work:.0f} times the work."
-            )
+        work = tiling.work / Tiling(axes, (1, 1, 1)).work
+        if not settings.tile_size and work > _WASTEFUL:
+            monitor.warn(f"Memory is short for this PSF: the tiles' overlap makes {work:.0f} times the work.")
     return Layout(plan, methods, tiling, task_bytes(tiling.window))
 
 

@@ -16,7 +16,7 @@ _SHARE_OF_FREE = 0.8
 _LEAST_SLACK = 0.1  # of the room: for the allocator, tables, and small solvers kept for later
 _COMPILER_BYTES = 120_000_000  # what a first run keeps after compiling the kernels
 _MOST_SLACK = 0.4
-_LEAST_ROOM = 10_000_000
+_LEAST_ROOM = 20_000_000  # a little more than the buffers of the smallest solver
 # Where each version of cgroups keeps the limit, the use, and how it names the file cache within that use.
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current", "{}_file"),

@@ -5,7 +5,6 @@ import shutil
 import socket
 import tempfile
 import weakref
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,10 +16,8 @@ from numpy.typing import NDArray
 
 from rltv_fiji.compute.geometry import Region, Shape
 from rltv_fiji.io.atomic import write_errors
-from rltv_fiji.io.regions import split_key
-from rltv_fiji.io.source import indices, region_shape
 from rltv_fiji.io.write import Output
-from rltv_fiji.volume import Pixels, Stack
+from rltv_fiji.volume import Stack
 
 FLOAT = np.dtype("<f4")
 
@@ -94,25 +91,3 @@ class Iterates:
         if self.folder:
             self.get(iteration, channel).path.unlink(missing_ok=True)
         self._held.pop((iteration, channel), None)
-
-
-@dataclass(frozen=True)
-class Gathered:
-    """TCZYX pixels whose stacks lie elsewhere: `stacks[t][c]` is ZYX."""
-
-    stacks: Sequence[Sequence[Pixels]]
-    dtype = FLOAT
-
-    @property
-    def shape(self) -> Shape:
-        return (len(self.stacks), len(self.stacks[0]), *self.stacks[0][0].shape)
-
-    def __getitem__(self, key: Any) -> NDArray[Any]:
-        region, within = split_key(key, self.shape)
-        block = np.empty(region_shape(region), FLOAT)
-        for slot, (frame, channel) in zip(np.ndindex(block.shape[:2]), indices(region[:2]), strict=True):
-            block[slot] = self.stacks[frame][channel][tuple(region[2:])]
-        return block[within]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self[...], dtype)

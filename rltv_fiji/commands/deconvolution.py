@@ -11,8 +11,9 @@ import numpy as np
 from rltv_fiji.batch.hyperstack import Run, stop_line
 from rltv_fiji.batch.layout import Layout
 from rltv_fiji.batch.stacks import LazyStack
-from rltv_fiji.batch.stores import Gathered, Iterates
+from rltv_fiji.batch.stores import Iterates
 from rltv_fiji.commands.tuning import tuning_plot, tuning_table
+from rltv_fiji.io.regions import Gathered
 from rltv_fiji.io.settings_file import settings_text
 from rltv_fiji.outcome import Curve, Outcome, Plot, Table
 from rltv_fiji.settings.batch import portable
@@ -129,16 +130,17 @@ def _place(run: Run, image: Volume) -> dict[str, float]:
 def _slider(runs: list[Run], iterates: Iterates, result: Volume) -> Volume:
     """A channel that stopped earlier shows its last iterate from then on."""
     offered = {run.channel: sorted({*run.done.kept, run.done.iteration}) for run in runs}
-    stacks, labels = [], []
-    for number in sorted({number for own in offered.values() for number in own}):
-        row = [LazyStack(result.pixels, 0, channel) for channel in range(result.shape[1])]
+    stacks: dict[tuple[int, ...], LazyStack] = {}
+    labels = []
+    for slot, number in enumerate(sorted({number for own in offered.values() for number in own})):
+        stacks |= {(slot, c): LazyStack(result.pixels, 0, c) for c in range(result.shape[1])}
         shown, taus = [], []
         for run in runs:
             own = max((n for n in offered[run.channel] if n <= number), default=offered[run.channel][0])
             if own != run.done.iteration:
-                row[run.channel] = LazyStack(iterates.get(own, run.channel), 0, 0)
+                stacks[slot, run.channel] = LazyStack(iterates.get(own, run.channel), 0, 0)
             shown.append(str(own))
             taus.append(f"{run.done.steps[own - 1].tau if own else 0:.3g}")
-        stacks.append(row)
         labels.append(f"iteration {'/'.join(shown)}, τ {'/'.join(taus)}")
-    return replace(result, pixels=Gathered(stacks), frame_labels=tuple(labels), frame_interval_s=None)
+    pixels = Gathered((len(labels), *result.shape[1:]), stacks.__getitem__)
+    return replace(result, pixels=pixels, frame_labels=tuple(labels), frame_interval_s=None)

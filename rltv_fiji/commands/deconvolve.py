@@ -39,9 +39,7 @@ def deconvolve(
         workers = workers.beside(held)
         layout = lay_out(plan, workers, truth is not None, monitor)
         runs = Job(layout, workers, pixels, iterates, truth).run(monitor.part(PLANNING, 1))
-    outcome = describe(layout, runs, replace(plan.blank_result(), pixels=pixels), iterates, psf)
-    outcome.log = [str(message) for message in monitor.log]
-    return outcome
+    return describe(layout, runs, replace(plan.blank_result(), pixels=pixels), iterates, psf)
 
 
 def check_truth(truth: Volume | None, image: Volume) -> None:

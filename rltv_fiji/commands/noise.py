@@ -1,16 +1,12 @@
 """The commands that measure an image's noise and remove it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rltv_fiji.io.regions import split_key
-from rltv_fiji.io.source import region_shape
+from rltv_fiji.io.regions import Gathered
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome, Row, Table
 from rltv_fiji.restore.noise import Detector, estimate_detector
@@ -79,7 +75,9 @@ def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outco
     given = [[settings.of_channel(name, c, channels) for name in ("gain", "offset")] for c in range(channels)]
     at_once = frames == 1 or math.prod(image.shape) <= _MOST_VOXELS_AT_ONCE
 
-    def compute(frame: int, channel: int) -> Stack:
+    @lru_cache(0 if at_once else channels)
+    def compute(place: tuple[int, ...]) -> Stack:
+        frame, channel = place
         stack, part = image.stack(frame, channel), _about(monitor, image, frame, channel)
         if image.channels[channel].transmitted:
             return stack.astype(np.float32)
@@ -91,7 +89,7 @@ def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outco
 
     for channel in (c for c in range(channels) if image.channels[c].transmitted):
         monitor.note(f"Channel {channel + 1} is transmitted light and passes through untouched.")
-    pixels = _OnDemand(image.shape, compute, kept=0 if at_once else channels)
+    pixels = Gathered(image.shape, compute)
     result = replace(image, pixels=pixels[...] if at_once else pixels, notes=(), saturation=None)
     return Outcome(images={"denoised": result}, settings=settings)
 
@@ -126,21 +124,3 @@ def _about(monitor: Monitor, image: Volume, frame: int, channel: int) -> Monitor
     names = [f"Frame {frame + 1}"] * (frames > 1) + [f"Channel {channel + 1}"] * (channels > 1)
     done, total = frame * channels + channel, frames * channels
     return monitor.part(done / total, (done + 1) / total, ", ".join(names))
-
-
-class _OnDemand:
-    """Pixels whose stacks are computed when they are read. The last `kept` stacks stay in memory."""
-
-    dtype = np.dtype(np.float32)
-
-    def __init__(self, shape: tuple[int, ...], compute: Callable[[int, int], Stack], kept: int) -> None:
-        self.shape, self._stack = shape, lru_cache(kept)(compute)
-
-    def __getitem__(self, key: Any) -> NDArray[np.float32]:
-        region, within = split_key(key, self.shape)
-        block = np.empty(region_shape(region), self.dtype)
-        for frame, channel in np.ndindex(block.shape[:2]):
-            block[frame, channel] = self._stack(region[0].start + frame, region[1].start + channel)[
-                region[2:]
-            ]
-        return block[within]

@@ -106,7 +106,7 @@ def test_no_pixels_pass_through_the_client_and_one_limit_gives_the_same_tiles(cl
         "psf.tif",
         *FLAGS,
         "--max-memory",
-        "270MB",
+        "280MB",
         "--keep",
         2,
         "--bits",

@@ -58,13 +58,13 @@ def test_one_limit_gives_one_room_however_the_process_started(monkeypatch):
 
 @pytest.fixture
 def short_of_memory(monkeypatch, tmp_path):
-    """A container that leaves 10 MB for arrays."""
+    """A container that leaves 20 MB for arrays."""
     monkeypatch.setattr(stores.platformdirs, "user_cache_path", lambda *_, **__: tmp_path)
     return lambda: monkeypatch.setattr(memory, "free_in_cgroups", lambda: [1])
 
 
 def test_by_default_a_job_fits_what_is_free_and_large_results_lie_on_disk(short_of_memory, tmp_path):
-    image = recorded((24, 200, 230))
+    image = recorded((24, 290, 300))
     whole = restored(image, keep_every=2, **FIXED)
     with subprocess.Popen([sys.executable, "-c", ""]) as ended:
         (tmp_path / "results" / f"{socket.gethostname()}@{ended.pid}@left" / "over").mkdir(parents=True)
@@ -77,6 +77,12 @@ def test_by_default_a_job_fits_what_is_free_and_large_results_lie_on_disk(short_
     del tiled
     gc.collect()
     assert not list(tmp_path.glob("results/*"))
+
+
+def test_a_plane_in_a_few_tiles_draws_no_warning(short_of_memory):
+    short_of_memory()
+    result = restored(recorded((1, 800, 800))[0], **FIXED)
+    assert result.layout.tiling.divided and not any("Memory is short" in line for line in result.log)
 
 
 def traced_peak(job):
