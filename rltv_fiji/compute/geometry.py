@@ -39,7 +39,7 @@ class Box(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Geometry:
     """With true edges the estimate reaches half a PSF beyond the field in y and x. In z it reaches a few
-    planes beyond, and the outermost repeat as far as the PSF sees. A periodic estimate is the field itself."""
+    planes beyond, and the outermost repeat as far as the PSF sees. A periodic estimate is the field."""
 
     field: Shape
     psf: NDArray[np.float32]  # odd sizes, centred

@@ -71,9 +71,5 @@ def bytes_needed(geometry: Geometry, threads: int, device: str = "cpu") -> int:
     otf = len(geometry.psf) * spectrum // (2 if geometry.symmetric else 1)
     planes = 4 * (2 * depth + spare_planes(geometry, threads)) * (height + 4) * (width + 4)
     coverage = 28 * (depth + len(geometry.psf)) * 4 * geometry.psf[0].size  # with its float64 sums
-    return (
-        (depth + 7 * (threads + 2 * (geometry.slab_planes > 1)) * geometry.slab_planes) * spectrum
-        + otf
-        + planes
-        + coverage
-    )
+    buffers = 7 * geometry.slab_planes * (threads + 2 * (geometry.slab_planes > 1))  # last slabs are shorter
+    return (depth + buffers) * spectrum + otf + planes + coverage

@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from rltv_fiji.compute.jit import inlined
 
 WIDTH = 16  # floats; one cache line
 
 Vector = Any
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic  # its callers leave out the first argument
 
 _LLVM_TYPE, _INT = ir.VectorType(ir.FloatType(), WIDTH), ir.IntType(32)
 

@@ -87,7 +87,7 @@ def update(
     bending: Real,
     weights: Weights,
 ) -> tuple[Real, Real]:
-    """From the back-projection of `compare`: the new iterate, and the point from which the next one starts."""
+    """From the back-projection of `compare`: the new iterate, and the point where the next one starts."""
     excess = back_projected / max(coverage, _LEAST_COVERAGE)  # r - 1
     drive = _with_entropy(excess, root * root, weights) if weights.temperature > ZERO else excess
     new = _advance(root, drive, divergence, bending, weights)

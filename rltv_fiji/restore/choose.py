@@ -21,9 +21,8 @@ from rltv_fiji.volume import Pixels, Spacing, Stack
 _TAU_LIMIT = 500
 _NARROWEST_JUDGED = 8  # pixels; in less, noise cannot be told from sharpness
 _CAUTIOUS = {"tv": 0.002, "roughness": 0.002, "floor": 0.0, "iterations": 8}
-_MOST_LASTING_MISFIT = (
-    5.0  # in units of the noise; a PSF 10% too wide stays below it up to thousands of photons
-)
+# In units of the noise. A PSF 10% too wide stays below it up to thousands of photons.
+_MOST_LASTING_MISFIT = 5.0
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,9 @@ class _Tuner:
         )
         if "iterations" in free and misfit.too_sharp and min(region.image.shape[1:]) >= _NARROWEST_JUDGED:
             self.monitor.warn(
-                "The image is sharper than this PSF allows, so it is returned as it is. It may be deconvolved "
-                "already or clipped, or the PSF or the voxel size is wrong. Give a number of iterations to restore it anyway."
+                "The image is sharper than this PSF allows, so it is returned as it is. It may be "
+                "deconvolved already or clipped, or the PSF or the voxel size is wrong. Give a number of "
+                "iterations to restore it anyway."
             )
             return Choice(recipe, self.detector)
         if noise is None:
@@ -113,7 +113,8 @@ class _Tuner:
         weights = free & {"tv", "roughness"}
         if misfit.lasting > _MOST_LASTING_MISFIT:
             self.monitor.note(
-                f"The PSF leaves a misfit {misfit.lasting:.0f} times the noise, so the settings allow for its error."
+                f"The PSF leaves a misfit {misfit.lasting:.0f} times the noise, "
+                "so the settings allow for its error."
             )
             noise = replace(noise, gain=noise.gain * misfit.lasting / _MOST_LASTING_MISFIT)
             if "roughness" in weights:  # TV would explain the misfit by false terraces

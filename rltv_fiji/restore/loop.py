@@ -75,12 +75,14 @@ def restore(
     keep: Callable[[int, Callable[[], Stack]], object] = lambda iteration, read: None,
 ) -> Restored:
     """`keep` is offered each iterate, with a function that reads it. `solver` is one to use again."""
-    stop, steps = Stop(recipe), []
+    stop = Stop(recipe)
+    steps: list[Step] = []
     if not recipe.iterations:
         return Restored(problem.image[problem.counted].astype(np.float32), steps, 0, stop.reason)
     solver = solver or problem.solver(recipe, device, threads)
 
     def read() -> Stack:
+        assert solver
         return in_grey_levels(solver.estimate(), problem, recipe)
 
     best = None
@@ -97,7 +99,7 @@ def restore(
         if stop.reached:
             break
     if best is None:
-        estimate, solver = solver.estimate(), None  # type: ignore[assignment]  # frees the rest first
+        estimate, solver = solver.estimate(), None  # frees the rest first
         best = in_grey_levels(estimate, problem, recipe)
     return Restored(best, steps, stop.iteration, stop.reason)
 

@@ -8,7 +8,7 @@ _TINY = 1e-12
 
 
 def errors_against(truth: Stack, estimate: Stack) -> dict[str, float]:
-    """The sum of squared errors, which the thesis calls MSE, and the I-divergence of the truth from the estimate."""
+    """The sum of squared errors, which the thesis calls MSE, and the truth's I-divergence from it."""
     squared_error = divergence = 0.0
     least = _TINY * max(float(truth.max()), _TINY)
     for known, found in zip(truth, estimate, strict=True):

@@ -70,7 +70,7 @@ class Exposure:
     highest: float
 
     def zero(self, recipe: Recipe) -> float:
-        """No light. An offset chosen on another stack must not cut into this one, nor lift its blank parts."""
+        """No light. An offset chosen on another stack must not cut into this one, nor lift its blanks."""
         return min(recipe.offset, max(self.even, self.lowest, 0.0))
 
     def dark(self, recipe: Recipe) -> float:
@@ -88,7 +88,7 @@ class Exposure:
         return max(self.mean - self.zero(recipe), 0.0)
 
     def stride(self, recipe: Recipe) -> float:
-        """RL's step shrinks with the structure's share of the light. This restores it for the brightest voxel."""
+        """RL's step shrinks with the structure's share of the light. This undoes that at the peak."""
         structure = self.highest - self.background(recipe)
         return (self.highest - self.zero(recipe)) / structure if structure > 0 else 1.0
 

@@ -15,7 +15,7 @@ _SAMPLE_PIECES = 16
 
 
 def informative_regions(found: Survey, psf_shape: Shape) -> list[Region]:
-    """Where there is most detail, since that is where a restoration gains or loses. They overlap by half at most."""
+    """The most detailed, since a restoration gains or loses there. They overlap by half at most."""
     shape = tuple(int(cuts[-1]) for cuts in found.cuts)
     size = _region_shape(shape, psf_shape)
     count = min(max(_BUDGET // _with_margins(size, psf_shape), 1), 3)

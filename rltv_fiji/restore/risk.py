@@ -26,7 +26,7 @@ _WEAKEST = 0.012
 
 
 class RegionRisk:
-    """One region's part of the estimate. `prepare` is what will be done to the image before it is restored."""
+    """One region's part of the estimate. `prepare` is what is done to the image before it is restored."""
 
     def __init__(
         self, problem: Problem, detector: Detector, recipe: Recipe, prepare: Callable[[Stack], Stack]
@@ -57,19 +57,25 @@ class RegionRisk:
         """
         problem = replace(self.problem, image=self._images[sign])
         transform = _CosineTransform(problem.image.shape)
-        background = float(problem.exposure.levels(recipe).background)
+        levels = problem.exposure.levels(recipe)
+        light, floor = (
+            (problem.image - levels.offset) * levels.scale,
+            problem.exposure.floor(recipe) * levels.scale,
+        )
         # An iterate is blurred by the iteration after it.
         wanted = {count + 1: transform.pixels for count in counts}
         steps = iterate(solver, problem, replace(recipe, iterations=counts[-1] + 1), wanted)
         for iteration, _ in enumerate(steps, 1):
             if iteration in wanted:
-                lost = (
-                    self._total
-                    - float(transform.pixels.sum(dtype=np.float64))
-                    - background * problem.image.size
+                fit = transform.pixels + levels.background
+                given = fit.sum(dtype=np.float64)
+                if floor:  # it takes the RL factor in the iterate that is returned
+                    given += floor * ((light / fit).clip(-1) - 1).sum(dtype=np.float64)
+                misfit = transform(fit) * self._inverse - self._recorded
+                yield (
+                    float((misfit * (misfit + 2 * sign * self._probe)).sum(dtype=np.float64)),
+                    self._total - given,
                 )
-                misfit = transform(transform.pixels + background) * self._inverse - self._recorded
-                yield float((misfit * (misfit + 2 * sign * self._probe)).sum(dtype=np.float64)), lost
 
 
 class _CosineTransform:

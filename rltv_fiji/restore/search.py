@@ -20,7 +20,7 @@ _MOST_LOSS, _PRICE_OF_LOSS = 0.02, 100.0
 
 @dataclass(frozen=True)
 class Trial:
-    """Errors are estimated up to one constant, in units of the noise variance. A hopeless trial ends early."""
+    """Errors are known up to one constant, in units of the noise variance. A hopeless trial ends early."""
 
     recipe: Recipe  # with its best count
     counts: Sequence[int]
@@ -53,11 +53,13 @@ class Search:
 
     def run(self, guesses: dict[str, float], floors: Collection[float]) -> Recipe:
         """`guesses` holds a likely value for each weight that is free; `floors` are the others to try."""
-        alone = {name: self._try(**{name: guess}) for name, guess in guesses.items()}
-        if not guesses:
-            self._try()
-        else:
-            # Flat regions with edges want TV, and filaments and spots want smoothness. Most images lean one way.
+        self._try_alone(guesses)
+        for floor in floors:  # first, since under too high a floor no weight matters
+            if not self._improves(floor=floor):
+                break
+            self._base = replace(self._base, floor=floor)
+        if alone := self._try_alone(guesses):
+            # Edges want TV, and filaments and spots want smoothness. Most images lean one way.
             main = min(alone, key=lambda name: alone[name].error)
             self._refine(main)
             for other in guesses.keys() - {main}:
@@ -65,14 +67,16 @@ class Search:
                     **{main: 0.7 * getattr(self.best.recipe, main), other: 0.7 * guesses[other]}
                 ):
                     self._follow(other, _STRIDE)
-        for floor in floors:
-            if not self._improves(floor=floor):
-                break
         return self.best.recipe
 
     @property
     def best(self) -> Trial:
         return min(self.trials.values(), key=lambda trial: trial.error)
+
+    def _try_alone(self, guesses: dict[str, float]) -> dict[str, Trial]:
+        if not guesses:
+            self._try()
+        return {name: self._try(**{name: guess}) for name, guess in guesses.items()}
 
     def _refine(self, name: str) -> None:
         """Stride until the error rises, then try the bottom of the parabola through the last three."""
@@ -80,9 +84,8 @@ class Search:
             self._follow(name, 1 / _STRIDE)
         middle = self.best
         weight = getattr(middle.recipe, name)
-        line = sorted(
-            (getattr(t.recipe, name), t.error) for t in self.trials.values() if getattr(t.recipe, name)
-        )
+        alike = [trial for trial in self.trials.values() if trial.recipe.floor == middle.recipe.floor]
+        line = sorted((getattr(t.recipe, name), t.error) for t in alike if getattr(t.recipe, name))
         at = line.index((weight, middle.error))
         if 0 < at < len(line) - 1:
             lower, higher = line[at - 1][1] - middle.error, line[at + 1][1] - middle.error

@@ -67,7 +67,7 @@ def survey(stack: Pixels) -> Survey:
 
 @kernel
 def _measure_blocks(plane: Map, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Map:
-    """Each block's mean; and of its cells, the least mean, its noise variance, and the variance among them."""
+    """Each block's mean; and of its cells, the least mean, its noise variance, and their variance."""
     out = np.empty((4, len(rows) - 1, len(columns) - 1))
     for j in range(len(rows) - 1):
         for i in range(len(columns) - 1):
