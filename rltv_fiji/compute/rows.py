@@ -57,15 +57,15 @@ class RowTransform:
 
 @lean_kernel
 def _join(rows: Floats, start: int, twiddles: Floats, roots: Floats, scratch: Floats) -> None:
-    # With the radix a constant, the butterfly unrolls.
+    # With the radix a constant, the butterfly unrolls. The casts spare Numba from compiling it four times.
     if len(roots) == 3:
-        _butterflies(rows, start, 3, twiddles, roots, scratch)
+        _butterflies(rows, start, np.intp(3), twiddles, roots, scratch)
     elif len(roots) == 5:
-        _butterflies(rows, start, 5, twiddles, roots, scratch)
+        _butterflies(rows, start, np.intp(5), twiddles, roots, scratch)
     elif len(roots) == 7:
-        _butterflies(rows, start, 7, twiddles, roots, scratch)
+        _butterflies(rows, start, np.intp(7), twiddles, roots, scratch)
     else:
-        _butterflies(rows, start, 9, twiddles, roots, scratch)
+        _butterflies(rows, start, np.intp(9), twiddles, roots, scratch)
 
 
 @inlined

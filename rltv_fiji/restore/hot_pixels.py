@@ -71,10 +71,7 @@ def _find(plane: Stack, gain: float, offset: float, found: NDArray[np.float64]) 
             # A spot's sides stand above its corners; a hot pixel's differ only by noise.
             spill, doubt = sides - corners, 3 * np.sqrt(variance / 2)
             if spill < min(doubt + 0.01 * excess, 2 * _SPILL * excess) and count < len(found):
-                found[count] = (
-                    y * width + x + 0.0,
-                    (sides + corners) / 2,
-                    1.0 * (spill + doubt < _SPILL * excess),
-                )
+                found[count, 0], found[count, 1] = y * width + x, (sides + corners) / 2
+                found[count, 2] = spill + doubt < _SPILL * excess
                 count += 1
     return count

@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 from scipy import ndimage, signal
@@ -68,7 +69,8 @@ def test_rows_transform_as_numpys_at_every_radix(length, sign):
 
 def test_log_is_numpys():
     values = np.geomspace(1e-12, 1e12, 997).astype("f4")
-    np.testing.assert_allclose([voxel.log(value) for value in values], np.log(values), rtol=3e-7, atol=2e-7)
+    log = numba.njit(lambda value: voxel.log(value))
+    np.testing.assert_allclose([log(value) for value in values], np.log(values), rtol=3e-7, atol=2e-7)
 
 
 def test_bending_is_the_laplacian_twice():
@@ -79,4 +81,5 @@ def test_bending_is_the_laplacian_twice():
         return sum(w**2 * ndimage.convolve1d(values, [1, -2, 1], a) for a, w in enumerate((0.4, 0.9, 1)))
 
     expected = laplacian(laplacian(roots.astype("f8")))[2, 2, 2]
-    assert voxel.bending(tuple(roots), 0, 0, weights) == pytest.approx(expected, rel=1e-4)
+    bending = numba.njit(lambda planes, weights: voxel.bending(planes, 0, 0, weights))
+    assert bending(tuple(roots), weights) == pytest.approx(expected, rel=1e-4)
