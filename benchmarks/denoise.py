@@ -1,5 +1,9 @@
-"""Quality and speed of the wavelet denoiser, beside scikit-image: `python -m benchmarks.denoise`."""
+"""Quality and speed of the wavelet denoiser, beside scikit-image.
 
+python -m benchmarks.denoise [quality] [speed]
+"""
+
+import sys
 import time
 
 import numpy as np
@@ -59,5 +63,5 @@ def _cost(job):
 
 
 if __name__ == "__main__":
-    quality()
-    speed()
+    for name in sys.argv[1:] or ("quality", "speed"):
+        {"quality": quality, "speed": speed}[name]()

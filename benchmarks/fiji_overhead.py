@@ -1,6 +1,6 @@
 """What Fiji adds to a job: a macro's `run("RL-TV Deconvolve")` against the Python call, on both routes.
 
-    xvfb-run python benchmarks/fiji_overhead.py [--shape 64 512 512] [--iterations 10] [--repeats 3]
+    xvfb-run python -m benchmarks.fiji_overhead [--shape 64 512 512] [--iterations 10] [--repeats 3]
 
 The macro's time includes all that a user waits for: copying the pixels both ways, the default iterate stack,
 the table, the plot and their windows, and on the installed route the start of Python.

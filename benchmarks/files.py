@@ -1,12 +1,13 @@
 """Time reading and writing beside tifffile's whole-file calls, and measure memory on a large file.
 
-python benchmarks/files.py [FOLDER] [--gigabytes 2]
+python -m benchmarks.files [FOLDER] [--gigabytes 2]
 """
 
 import argparse
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -49,6 +50,10 @@ def compare(folder):
     print(f"{'64 × 512 × 512, CPU ms':24}{'ours':>8}{'tifffile':>10}")
     for name, (ours, theirs) in jobs.items():
         print(f"{name:24}{best_ms(ours):8.0f}{best_ms(theirs):10.0f}")
+    for name in ("out.ome.tif", "out.ome.zarr"):
+        write, read = partial(write_volume, Volume.from_array(result)), lambda path: read_volume(path).stack()
+        for verb, job in (("write", write), ("read", read)):
+            print(f"{verb + ' ' + name[4:]:24}{best_ms(partial(job, folder / name)):8.0f}")
 
 
 def copy_in_tiles(source, target):

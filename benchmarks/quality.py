@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality [GROUP...]      groups: detectors, shapes, wrong-psf, processed, intensity
 
-None of these cases, seeds or sizes was used to set automatic mode's constants.
+The limits at which an image counts as too sharp or its PSF as wrong were set on `processed` and `wrong-psf`.
 """
 
 import logging

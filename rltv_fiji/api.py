@@ -17,7 +17,6 @@ import numpy as np
 from rltv_fiji.commands.run import load, run_command
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError, RltvError
-from rltv_fiji.io.xarrays import from_xarray
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
 from rltv_fiji.settings.base import Settings
@@ -96,7 +95,7 @@ def save(result: Any, path: PathLike, **options: Any) -> list[Path]:
         raise InputError("Give what to save first and the path second, as in save(result, 'sharp.tif').")
     if not isinstance(result, Outcome):
         described = ReadOptions.build({name: options.pop(name, None) for name in ("axes", "voxel_size_um")})
-        result = Outcome(images={"image": load(_with_given_voxel_size(result, described), described)})
+        result = Outcome(images={"image": load(result, described)})
     return save_outcome(result, Path(path), WriteOptions.build(options))
 
 
@@ -168,14 +167,7 @@ def _described(images: dict[str, Any], settings: Settings, monitor: Monitor) -> 
             monitor.warn(f"The array for '{name}' is taken as {'ZYX'[-image.ndim :]}, unlike '{first_name}'.")
         return image
 
-    return {first_name: _with_given_voxel_size(first, settings)} | {
-        name: described(name, image) for name, image in others
-    }
-
-
-def _with_given_voxel_size(image: Any, options: ReadOptions) -> Any:
-    """So that coordinates which give no voxel size do no harm when the call states one."""
-    return from_xarray(image, options.axes, options.voxel_size_um) if hasattr(image, "dims") else image
+    return {first_name: first} | {name: described(name, image) for name, image in others}
 
 
 def _on_own_thread(work: Callable[[Monitor], Outcome], monitor: Monitor) -> Outcome:

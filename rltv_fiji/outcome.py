@@ -46,8 +46,8 @@ class Table(Sequence[Row]):
 @dataclass(frozen=True)
 class Curve:
     label: str
-    x: ArrayLike
-    y: ArrayLike
+    x: ArrayLike = field(repr=False)
+    y: ArrayLike = field(repr=False)
     marked: int | None = None  # the index of a point to stand out, such as where a run stopped
 
 
@@ -83,7 +83,12 @@ class Outcome:
     @property
     def image(self) -> NDArray[Any]:
         """The result's pixels, with the input's axes."""
+        if not self.images:
+            raise AttributeError(f"{self!r} has no image.")
         return next(iter(self.images.values())).to_array()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.image, dtype, copy=copy)
 
     def recorded(self) -> dict[str, Any] | None:
         """The settings that its saved images carry."""

@@ -1,7 +1,8 @@
 """An image as the whole package sees it: TCZYX pixels, voxel size, and each channel's optics."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,7 +52,7 @@ class Channel:
     transmitted: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Volume:
     pixels: Pixels
     voxel_size_um: VoxelSize = (None, None, None)
@@ -66,6 +67,22 @@ class Volume:
     def __post_init__(self) -> None:
         if not self.channels:
             object.__setattr__(self, "channels", (Channel(),) * self.pixels.shape[1])
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{axis}={size}" for axis, size in zip(AXES, self.shape, strict=True))
+        return f"Volume({self.name!r}, {sizes}, {self.pixels.dtype}, voxel_size_um={self.voxel_size_um})"
+
+    def with_voxel_size(self, given: Spacing | None) -> "Volume":
+        """A given size wins. It may come from another image's settings file, so a conflict is noted."""
+        if given is None:
+            return self
+        conflicts = [
+            f"{new:g} µm in {axis} replaces the image's own {own:g} µm"
+            for axis, new, own in zip("ZYX", given, self.voxel_size_um, strict=True)
+            if own and not math.isclose(new, own, rel_tol=0.01)
+        ]
+        notes = (f"The given voxel size of {', and '.join(conflicts)}.",) if conflicts else ()
+        return replace(self, voxel_size_um=given, notes=self.notes + notes)
 
     @classmethod
     def from_array(cls, array: ArrayLike, axes: str | None = None, **metadata: Any) -> "Volume":

@@ -164,3 +164,11 @@ def test_functions_can_be_sent_to_other_processes():
 def test_importing_loads_nothing_heavy():
     code = "import sys, rltv_fiji; assert not {'numpy', 'pydantic', 'jpype'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_voxel_size_that_contradicts_the_image_is_logged():
+    volume = rltv_fiji.Volume.from_array(np.ones((4, 16, 16)), voxel_size_um=(0.5, 0.08, 0.08))
+    options = {"method": "rl", "iterations": 1, "voxel_size_um": (0.2, 0.08, 0.08)}
+    result = rltv_fiji.deconvolve(volume, scenes.gaussian(), **options)
+    assert "0.2 µm in Z replaces the image's own 0.5 µm." in " ".join(result.log)
+    np.testing.assert_array_equal(np.asarray(result), result.image)

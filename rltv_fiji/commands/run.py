@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from rltv_fiji.commands.table import Command
@@ -47,6 +46,6 @@ def load(source: Any, options: ReadOptions, name: str = "image") -> Volume:
     if hasattr(source, "dims"):
         from rltv_fiji.io.xarrays import from_xarray
 
-        source = from_xarray(source, options.axes)
+        source = from_xarray(source, options.axes, options.voxel_size_um)
     volume = source if isinstance(source, Volume) else Volume.from_array(source, options.axes, name=name)
-    return replace(volume, voxel_size_um=options.voxel_size_um or volume.voxel_size_um)
+    return volume.with_voxel_size(options.voxel_size_um)

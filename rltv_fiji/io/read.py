@@ -76,7 +76,7 @@ def read_volume(path: PathLike, options: ReadOptions | None = None) -> Volume:
         notes += ("Its values are read as stored × {:g} + {:g}, as it prescribes.".format(*source.scaling),)
     return Volume(
         pixels,
-        voxel_size_um=options.voxel_size_um or (z, y, x),
+        voxel_size_um=(z, y, x),
         channels=source.channels if len(source.channels) == channel_count else (),
         name=image_stem(pixels.path),
         axes=source.axes,
@@ -84,7 +84,7 @@ def read_volume(path: PathLike, options: ReadOptions | None = None) -> Volume:
         frame_labels=labels if len(labels) == frames else (),
         saturation=_top_value(source.bit_depth, pixels.dtype),
         notes=notes,
-    )
+    ).with_voxel_size(options.voxel_size_um)
 
 
 def files_of(image: Volume) -> list[Path]:
