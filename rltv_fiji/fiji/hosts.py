@@ -1,10 +1,12 @@
 """Find the user's Fiji or ImageJ, and a Java that can run inside Python."""
 
 import os
+import platform
 import re
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +20,8 @@ HOW_TO_GET_JAVA = (
 )
 _NAMES = ("Fiji.app", "Fiji", "fiji", "ImageJ2.app", "ImageJ.app", "ImageJ")
 _LAUNCHERS = ("fiji", "fiji-linux-x64", "ImageJ-linux64", "ImageJ", "fiji-windows-x64", "ImageJ-win64")
-_JVM_LIBRARIES = ("lib/server/libjvm.so", "lib/server/libjvm.dylib", "bin/server/jvm.dll")
+_JVM_LIBRARIES = ("lib/server/libjvm.so", "lib/libjli.dylib", "bin/server/jvm.dll")  # as JPype loads them
+_PROCESSORS = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "arm64", "arm64": "arm64"}
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ def _usual_places() -> Iterator[Path]:
     yield from (Path(found).resolve().parent for found in map(shutil.which, _LAUNCHERS) if found)
     home = Path.home()
     parents = [home / name for name in ("", "Applications", "Desktop", "Documents", "Downloads")]
+    parents += (home / "OneDrive" / name for name in ("Desktop", "Documents"))  # where Windows moves them
     parents += map(Path, ("/Applications", "/opt", "/usr/local", os.environ.get("SYSTEMDRIVE", "") + os.sep))
     parents += (Path(os.environ[key]) for key in ("LOCALAPPDATA", "PROGRAMFILES") if key in os.environ)
     for name in _NAMES:
@@ -97,13 +101,25 @@ def _java_homes(host: Host | None) -> Iterator[Path]:
     if java := shutil.which("java"):
         yield Path(java).resolve().parent.parent
     yield from sorted(Path("/Library/Java/JavaVirtualMachines").glob("*/Contents/Home"), reverse=True)
+    import jpype
+
+    with suppress(ValueError, OSError):  # it asks the registry too: the java.exe on the PATH may be a stub
+        yield from Path(jpype.getDefaultJVMPath()).parents[1:3]
 
 
 def _runtime_in(home: Path) -> Runtime | None:
     if not (home / "release").is_file():
         return None
-    stated = re.search(rb'JAVA_VERSION="(?:1\.)?(\d+)', (home / "release").read_bytes())
+    release = (home / "release").read_text(encoding="utf-8", errors="replace")
+    stated = re.search(r'JAVA_VERSION="(?:1\.)?(\d+)', release)
     library = next((home / name for name in _JVM_LIBRARIES if (home / name).is_file()), None)
-    if stated and (library or int(stated[1]) < OLDEST_JAVA):
+    if stated and _suits_processor(release) and (library or int(stated[1]) < OLDEST_JAVA):
         return Runtime(home, int(stated[1]), library or home)
     return None
+
+
+def _suits_processor(release: str) -> bool:
+    """An Intel Fiji runs on Apple's processors, but its Java cannot be loaded into a native Python."""
+    stated = re.search(r'OS_ARCH="(\w+)"', release)
+    own, its = (_PROCESSORS.get(name.lower()) for name in (platform.machine(), stated[1] if stated else ""))
+    return None in (own, its) or own == its

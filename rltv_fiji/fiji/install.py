@@ -1,5 +1,6 @@
 """Add the menu to a Fiji or an ImageJ that is started by itself: one jar in its plugins folder."""
 
+import platform
 import sys
 import zipfile
 from pathlib import Path
@@ -18,6 +19,12 @@ def jar_path(host: Host) -> Path:
     return host.folder / "plugins" / "RLTV_Fiji.jar"  # ImageJ reads only jars with an underscore
 
 
+def worker_command(python: str) -> list[str]:
+    command = [python, "-P", "-m", "rltv_fiji.fiji.worker"]
+    # Started by an Intel Fiji, a universal Python would run as Intel too, and fail on its native libraries.
+    return ["/usr/bin/arch", f"-{platform.machine()}", *command] if sys.platform == "darwin" else command
+
+
 def jar_entries(python: str) -> dict[str, bytes]:
     failure = (
         f"The Python of RL-TV did not start, or stopped before it had finished:\n{python}\n \n"
@@ -27,9 +34,7 @@ def jar_entries(python: str) -> dict[str, bytes]:
     menu = "".join(f'Plugins>{SUBMENU}, "{title}", {LAUNCHER}("{title}")\n' for title in MENU)
     return {
         "plugins.config": f"# rltv-fiji {rltv_fiji.__version__}\n{menu}".encode(),
-        f"{LAUNCHER.replace('.', '/')}.class": launcher_class(
-            [python, "-P", "-m", "rltv_fiji.fiji.worker"], failure
-        ),
+        f"{LAUNCHER.replace('.', '/')}.class": launcher_class(worker_command(python), failure),
         _PYTHON_ENTRY: python.encode(),
     }
 

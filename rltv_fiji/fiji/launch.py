@@ -1,5 +1,6 @@
 """The terminal's commands for Fiji: `gui`, `macro`, `install` and `doctor`. Each returns an exit status."""
 
+import locale
 import sys
 import time
 from contextlib import suppress
@@ -21,12 +22,9 @@ def gui(fiji: Path | None = None) -> int:
     if not host:
         print(f"No Fiji was found, so plain ImageJ starts. To use your own, {HOW_TO_NAME}.", file=sys.stderr)
     start_java(host, headless=False)
-    if sys.platform == "darwin":  # where windows need the main thread to themselves
-        import jpype
+    import jpype
 
-        jpype.setupGuiEnvironment(lambda: _serve(host))
-    else:
-        _serve(host)
+    jpype.setupGuiEnvironment(lambda: _serve(host))  # on macOS, windows need the main thread to themselves
     return 0
 
 
@@ -63,7 +61,7 @@ def _serve(host: Host | None) -> None:
 def macro(file: Path, argument: str = "", fiji: Path | None = None) -> int:
     """Run a macro file with no window. The status is 0 only if it ran to its end."""
     try:
-        code = Path(file).expanduser().read_text(encoding="utf-8-sig")
+        code = _read_macro(Path(file).expanduser())
     except OSError as error:
         raise InputError(f"Cannot read the macro '{file}': {str(error.strerror).lower()}.") from None
     except UnicodeDecodeError:
@@ -74,13 +72,23 @@ def macro(file: Path, argument: str = "", fiji: Path | None = None) -> int:
     return 0
 
 
+def _read_macro(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:  # before Java 18, ImageJ's editor saves in Windows' own code page
+        return path.read_text(encoding=locale.getencoding())
+
+
 def install(directory: Path | None = None, undo: bool = False) -> int:
     """Add the menu to a Fiji that is started by itself, served by this Python; or remove it."""
     from rltv_fiji.fiji.install import add_menu, jar_path, remove_menu
 
     host = find_host(directory)
     if host is None:
-        raise RltvError(f"No Fiji or ImageJ was found; {HOW_TO_NAME}, as in 'rltv-fiji install ~/Fiji.app'.")
+        raise RltvError(
+            f"No Fiji or ImageJ was found; {HOW_TO_NAME}, as in 'rltv-fiji install ~/Fiji.app'. "
+            "If you have none, 'rltv-fiji gui' fetches ImageJ and starts it with the menu."
+        )
     if undo:
         print(f"Removed {jar_path(host)}." if remove_menu(host) else f"The {host} has no RL-TV menu.")
     else:

@@ -9,8 +9,8 @@ import tifffile
 import rltv_fiji
 from rltv_fiji.errors import RltvError
 from rltv_fiji.fiji import hosts, launch
-from rltv_fiji.fiji.install import add_menu
-from tests.fiji.conftest import make_host, private_home
+from rltv_fiji.fiji.install import add_menu, worker_command
+from tests.fiji.conftest import FIXED, make_host, private_home
 
 
 @pytest.fixture
@@ -64,14 +64,30 @@ def test_the_bundle_of_a_mac_stands_for_the_folder_around_it(home):
     assert hosts.find_host(fiji / "Fiji.app").folder == fiji
 
 
-@pytest.mark.parametrize(("stated", "is_used"), [("21.0.4-internal", True), ("1.8.0_322", False)])
-def test_the_java_of_a_fiji_is_used_if_it_is_new_enough(home, monkeypatch, stated, is_used):
+@pytest.mark.parametrize(
+    ("stated", "processor", "is_used"),
+    [("21.0.4-internal", "aarch64", True), ("1.8.0_322", "aarch64", False), ("21.0.4", "x86_64", False)],
+)
+def test_the_java_of_a_fiji_is_used_if_it_suits(home, monkeypatch, stated, processor, is_used):
+    monkeypatch.setattr(hosts.platform, "machine", lambda: "arm64")
     own = lay_out(lay_out_fiji(home / "Fiji") / "java/linux-amd64/zulu", "lib/server/libjvm.so")
     other = lay_out(home / "jdk", "bin/server/jvm.dll")
-    (own / "release").write_text(f'JAVA_VERSION="{stated}"\n')
+    (own / "release").write_text(f'JAVA_VERSION="{stated}"\nOS_ARCH="{processor}"\n')
     (other / "release").write_text('JAVA_VERSION="17"\n')
     monkeypatch.setenv("JAVA_HOME", str(other))
     assert hosts.find_runtime(hosts.find_host()).home == (own if is_used else other)
+
+
+def test_a_java_that_only_jpype_knows_of_is_found(home, monkeypatch):
+    jdk = lay_out(home / "jdk", "bin/server/jvm.dll")
+    monkeypatch.setattr("jpype.getDefaultJVMPath", lambda: str(jdk / "bin/server/jvm.dll"))
+    assert jdk in hosts._java_homes(None)
+
+
+def test_on_a_mac_the_menu_starts_python_on_its_own_processor(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(hosts.platform, "machine", lambda: "arm64")
+    assert worker_command("python")[:3] == ["/usr/bin/arch", "-arm64", "python"]
 
 
 def test_doctor_gives_remedies(home, capsys, monkeypatch):
@@ -112,8 +128,7 @@ def test_an_imagej_started_by_itself_gives_the_numbers_of_python(request, displa
             assert imagej.wait(200) == 0
         finally:
             imagej.kill()
-    options = {"method": "rltv", "lambda_": 0.01, "iterations": 5}
-    expected = rltv_fiji.deconvolve(files / "cell.tif", files / "psf.tif", **options).image
+    expected = rltv_fiji.deconvolve(files / "cell.tif", files / "psf.tif", **FIXED).image
     np.testing.assert_array_equal(tifffile.imread(files / "out.tif"), expected)
 
 
