@@ -1,6 +1,7 @@
 """What each menu command does."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,13 @@ from rltv_fiji.fiji.job import run_job
 from rltv_fiji.fiji.macro_options import Texts, to_values
 from rltv_fiji.fiji.request import make_request
 from rltv_fiji.fiji.spill import remove_unused
-from rltv_fiji.fiji.windows import Window, current_window
+from rltv_fiji.fiji.windows import OPENED_FROM, Window, current_window
 from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.imagej import info_text
 from rltv_fiji.io.read import list_scenes, read_settings, read_volume
-from rltv_fiji.io.settings_file import save_settings_file
+from rltv_fiji.io.settings_file import save_settings_file, settings_text
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.outcome import Outcome
+from rltv_fiji.outcome import Outcome, Table
 from rltv_fiji.settings.base import Count, Settings, option
 from rltv_fiji.settings.files import ReadOptions
 from rltv_fiji.volume import Volume
@@ -58,15 +59,20 @@ def run_table_command(call: Call, command: Command) -> Outcome:
 
 def _run(call: Call, command: Command, texts: Texts, window: Window | None = None) -> Outcome:
     request = make_request(call.java, command, texts, window)
-    call.java.type("ij.IJ").resetEscape()
+    source = request.first if isinstance(request.first, Window) else None
     outcome, images = run_job(call.java, call.title, request.run)
     shown = replace(outcome, tables={}) if request.files.output else outcome
-    beside = request.first.image if isinstance(request.first, Window) else None
-    show_outcome(call.java, shown, images, request.name, beside)
-    call.record(texts, with_image=request.first is not None)
-    if failures := getattr(outcome, "failures", 0):
-        raise RltvError(f"{failures} of the files failed; the summary table says why.")
+    show_outcome(call, shown, images, request.name, source.image if source else None)
+    call.recording.write(texts, source.title if source else None)
+    if getattr(outcome, "failures", 0):
+        raise RltvError(_failures(outcome.tables["summary"]))
     return outcome
+
+
+def _failures(summary: Table) -> str:
+    failed = [row["message"] for row in summary if row["status"] == "failed"]
+    first = "." if len(failed) == 1 else "; the summary table lists them. The first:"
+    return f"{len(failed)} of {len(summary)} images failed{first} {failed[0]}"
 
 
 def open_file(call: Call) -> None:
@@ -82,11 +88,12 @@ def open_file(call: Call) -> None:
 
     volume, image = run_job(call.java, call.title, read)
     title = options.path.name + (f" scene {options.scene}" if options.scene else "")
-    show_outcome(call.java, Outcome(), {"": image}, title)
+    image.setProperty(OPENED_FROM, str(options.path.expanduser().absolute()))
+    show_outcome(call, Outcome(), {"": image}, title)
     if len(volume.channels) > 1:
         alone = (replace(volume, channels=(channel,)) for channel in volume.channels)
         Window(call.java, image).prepare_for_split([info_text(info_record(one, None)) for one in alone])
-    call.record(texts, with_image=False)
+    call.recording.write(texts, None)
 
 
 def _ask_for_file(call: Call) -> Texts:
@@ -132,8 +139,8 @@ def use_iterate(call: Call) -> None:
 
     key = f"iteration_{max(counts)}" if counts else f"frame_{frame}"
     name = re.sub(r"_iterates(-\d+)?$", "", window.name)
-    show_outcome(call.java, Outcome(), {key: run_job(call.java, call.title, copy)}, name)
-    call.record({"frame": [str(frame)]})
+    show_outcome(call, Outcome(), {key: run_job(call.java, call.title, copy)}, name)
+    call.recording.write({"frame": [str(frame)]}, window.title)
 
 
 def _with_counts(settings: dict[str, Any], counts: list[int], window: Window) -> dict[str, Any]:
@@ -159,7 +166,20 @@ def save_settings(call: Call) -> None:
             raise Cancelled
         texts = {"path": [f"{chooser.getDirectory()}{chooser.getFileName()}"]}
     options = SaveOptions.build(to_values(texts, SaveOptions.options()))
-    # The file chooser has asked before replacing.
-    with staged([options.path], overwrite=options.overwrite or call.interactive) as (draft,):
-        save_settings_file(settings, draft)
-    call.record(texts)
+    if not _holds(options.path, settings):  # so that a recorded macro can be run again
+        # The file chooser has asked before replacing.
+        with staged([options.path], overwrite=options.overwrite or call.interactive) as (draft,):
+            save_settings_file(settings, draft)
+    call.recording.write(texts, window.title)
+    unsaved = [str(name) for name in np.atleast_1d(settings.get("psf", [])) if not Path(name).is_absolute()]
+    if unsaved and call.interactive:
+        call.tell(
+            f"The settings name their PSF by its window, '{unsaved[0]}', since no file held it. Save that "
+            "window too, and choose its file for a batch or after a restart."
+        )
+
+
+def _holds(path: Path, settings: dict[str, Any]) -> bool:
+    with suppress(OSError, UnicodeError):
+        return path.expanduser().read_text(encoding="utf-8") == settings_text(settings)
+    return False

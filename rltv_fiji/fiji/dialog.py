@@ -26,6 +26,10 @@ _NOT_REMEMBERED = {
     "axes", "scene", "voxel_size", "channels", "frames", "truth", "overwrite",
 }  # fmt: skip
 _OPTICS = [option.name for option in OpticsOptions.options()]
+_HINTS = dict.fromkeys(("channels", "frames"), "such as 1, 3 or 2-4; empty: all") | {
+    "bead_diameter_um": "empty: the PSF keeps the bead's own width",
+    "choose": "once: the same for all files, so that they compare",
+}
 _MOST_ROWS = 12  # of the second page, before it takes two columns
 
 
@@ -57,8 +61,7 @@ class CommandDialog:
                 except InputError as error:
                     self._call.tell(str(error))
         finally:
-            if self.window:
-                close_preview(self.window)
+            close_preview(self._java)
         kept = {name: self._texts[name] for name in self._texts if self._is_remembered(name)}
         self._java.type("ij.Prefs").set(self._key, compose(kept))
         return self._effective()
@@ -68,6 +71,8 @@ class CommandDialog:
         form = Form(self._java, self._command.title, self._help())
         if self.window:
             form.line(f"{self._command.settings.inputs[0].label}: {self.window.title}")
+        elif "sources" in self._own:
+            form.line("With no PSF, one is modelled from each file's optics, or from those that you enter.")
         self._images.add(form, self._texts, advanced=False)
         for option in options:
             self._add(form, option)
@@ -77,7 +82,7 @@ class CommandDialog:
             form.line(line)
         actions = {"preview": "Preview"} if self._command.name in _PREVIEWED else {}
         form.buttons(actions | {"more": "More options...", "load": "Load settings...", "reset": "Defaults"})
-        form.show(self._place)
+        form.show(self._place, self.window.image.getWindow() if self.window else None)
         try:
             while True:
                 action = form.wait(lambda: form.enable(_OPTICS, not self._images.has_psf(form)))
@@ -120,10 +125,9 @@ class CommandDialog:
 
     def _preview(self, form: Form) -> None:
         assert self.window is not None
-        self._java.type("ij.IJ").resetEscape()
         try:
             with suppress(Cancelled):
-                show_preview(self.window, self._command, self._effective(), lambda: not form.is_open)
+                show_preview(self._call, self.window, self._command, self._effective(), form)
         except RltvError as error:
             self._call.tell(str(error))
 
@@ -149,8 +153,8 @@ class CommandDialog:
         add_field(form, option, value)
         if stated := self._stated.get(option.name):
             form.note("as entered" if option.name in self._texts else stated.source)
-        elif option.name in ("channels", "frames"):
-            form.note("such as 1, 3 or 2-4; empty: all")
+        elif option.name in _HINTS:
+            form.note(_HINTS[option.name])
         elif option.default is None and not option.required and "automatic" in option.help.lower():
             form.note("empty: automatic")
 

@@ -1,63 +1,114 @@
 """Show what a command returned: images, tables, plots and pictures, each in ImageJ's own kind of window."""
 
+import textwrap
+import time
 from collections.abc import Iterable
 from itertools import count, cycle
 from numbers import Real
 
 import numpy as np
 
+from rltv_fiji.fiji.arrange import pile_in_corner, place_beside, raise_without_focus, tuck_behind
+from rltv_fiji.fiji.call import Call
 from rltv_fiji.fiji.java import Java, JavaObject, is_headless
-from rltv_fiji.fiji.windows import open_images
+from rltv_fiji.fiji.windows import FIGURE, open_images
+from rltv_fiji.monitor import Message
 from rltv_fiji.outcome import Outcome, Picture, Plot, Table
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LONGEST_LEGEND = 12
 _MARGIN = 0.04
+_SETTLE_S = 0.3  # new windows go on trading the focus, and the last to get it becomes the current image
+_WARNING, _WARNING_COLUMNS = str(Message("", warning=True)), 70
 _SCIENTIFIC = -4  # ImageJ's way to ask for that notation, with four decimals
 
 
 def show_outcome(
-    java: Java, outcome: Outcome, images: dict[str, JavaObject], name: str, beside: JavaObject = None
+    call: Call, outcome: Outcome, images: dict[str, JavaObject], name: str, source: JavaObject = None
 ) -> None:
-    """`images` are the outcome's, made beforehand. The first is shown last, so it is the current image."""
-    plots = {f"{key}_plot": plot for key, plot in outcome.plots.items()}
+    """`images` are the outcome's, made beforehand. The first becomes the current image, or else `source`."""
+    java = call.java
+    plots = {f"{key}_plot": plot for key, plot in outcome.plots.items() if _has_points(plot)}
     pictures = {f"{key}_picture" if key in images else key: draw for key, draw in outcome.pictures.items()}
     tables = {
         f"{key}_table" if key in images | pictures else key: rows for key, rows in outcome.tables.items()
     }
+    if call.interactive and images:
+        tables = _warnings(outcome) | {key: table for key, table in tables.items() if table}
     titles = _free_titles(java, name, [*images, *tables, *plots, *pictures])
-    headless = is_headless(java)
-    for key, table in tables.items():
-        if not headless:
-            make_table(java, table).show(titles[key])
-        elif not images:
-            for row in [table.columns, *(row.values() for row in table)]:
-                java.type("ij.IJ").log("\t".join(map(str, row)))
-    if not headless:
-        for key, plot in plots.items():
-            make_plot(java, plot, titles[key]).show()
-    others = {key: make_picture(java, draw) for key, draw in pictures.items()}
-    for key, image in reversed((images | others).items()):
-        image.setTitle(titles[key])
-        if beside is not None and key == next(iter(images), None):
-            _place_beside(java, beside)
-        image.show()
-    if images:
-        select(java, next(iter(images.values())))
+    if is_headless(java):
+        for table in () if images else tables.values():
+            _print(java, table)
+        tables, plots = {}, {}
+
+    # Of each kind the first matters most, so it is shown last.
+    call.recording.hold()
+    figures = [make_plot(java, plot, titles[key]).show() for key, plot in reversed(plots.items())]
+    for key, draw in reversed(pictures.items()):
+        figures.append(show_image(make_picture(java, draw), titles[key]))
+    for key, table in reversed(tables.items()):
+        make_table(java, table).show(titles[key])
+    stacks = [show_image(image, titles[key]) for key, image in reversed(images.items())]
+    if call.interactive:
+        lists = [java.type("ij.WindowManager").getWindow(titles[key]) for key in reversed(tables)]
+        _arrange(java, lists, figures, stacks, None if source is None else source.getWindow())
+    current = next(iter(images.values()), source if figures else None)
+    # The source may have been closed meanwhile, or come from a script that never showed it.
+    if current is not None and java.type("ij.WindowManager").getImage(int(current.getID())) is not None:
+        java.type("ij.IJ").selectWindow(int(current.getID()))
 
 
-def select(java: Java, image: JavaObject) -> None:
-    java.type("ij.IJ").selectWindow(int(image.getID()))
-
-
-def _place_beside(java: Java, image: JavaObject) -> None:
-    """Open the next window to the right of this image's, if the screen has room."""
+def show_image(image: JavaObject, title: str) -> JavaObject:
+    """Returns its window, which it lacks in a macro's batch mode."""
+    image.setTitle(title)
+    image.show()
     window = image.getWindow()
-    if window is None or java.type("ij.macro.Interpreter").isBatchMode():
-        return
-    right, screen = int(window.getX() + window.getWidth()), java.type("ij.gui.GUI").getMaxWindowBounds(window)
-    if right + window.getWidth() <= screen.getMaxX():
-        java.type("ij.gui.ImageWindow").setNextLocation(right, int(window.getY()))
+    if window is not None and image.getStackSize() > 1:
+        window.updateSliceSelector()  # a plain stack's slider starts at 1, whatever slice is shown
+    return window
+
+
+def _arrange(
+    java: Java,
+    tables: list[JavaObject],
+    figures: list[JavaObject],
+    stacks: list[JavaObject],
+    source: JavaObject,
+) -> None:
+    """The result beside its source and both in front, tables on the left and figures on the right."""
+    tables, figures, stacks = ([w for w in windows if w is not None] for windows in (tables, figures, stacks))
+    pile_in_corner(java, tables, on_right=False)
+    pile_in_corner(java, figures, on_right=True)
+    if stacks and source is not None:
+        *others, result = stacks
+        place_beside(java, result, source)
+        for window in others:
+            tuck_behind(window, result)
+        raise_without_focus(source)
+    time.sleep(_SETTLE_S)
+
+
+def _warnings(outcome: Outcome) -> dict[str, Table]:
+    """In a window of their own, since the Log is narrow and soon lies under the results."""
+    warned = [line.removeprefix(_WARNING) for line in outcome.log if line.startswith(_WARNING)]
+    rows = [{"Warning": row} for line in warned for row in textwrap.wrap(line, _WARNING_COLUMNS)]
+    return {"warnings": Table(rows)} if rows else {}
+
+
+def _print(java: Java, table: Table) -> None:
+    columns = table.columns
+    java.type("ij.IJ").log("\t".join(columns))
+    for row in table:
+        java.type("ij.IJ").log("\t".join(_cell_text(row.get(column)) for column in columns))
+
+
+def _cell_text(cell: object) -> str:
+    """A tab would begin a new column."""
+    return "" if cell is None else " ".join(str(cell).split())
+
+
+def _has_points(plot: Plot) -> bool:
+    return any(np.size(curve.x) for curve in plot.curves)
 
 
 def make_table(java: Java, table: Table) -> JavaObject:
@@ -66,16 +117,14 @@ def make_table(java: Java, table: Table) -> JavaObject:
     results.showRowNumbers(False)
     for index, column in enumerate(table.columns):
         cells = [row.get(column) for row in table]
-        if all(cell is None or _is_number(cell) for cell in cells):
-            numbers = np.array(cells, float)
-            results.setValues(column, java.array(numbers))
-            smallest = np.abs(numbers[np.abs(numbers) > 0]).min(initial=1)
-            if smallest < 0.1:
-                results.setDecimalPlaces(index, _SCIENTIFIC if smallest < 1e-3 else 6)
-            continue
+        numbers = np.array([cell if _is_number(cell) else np.nan for cell in cells], float)
+        results.setValues(column, java.array(numbers))
+        smallest = np.abs(numbers[np.abs(numbers) > 0]).min(initial=1)
+        if smallest < 0.1:
+            results.setDecimalPlaces(index, _SCIENTIFIC if smallest < 1e-3 else 6)
         for row, cell in enumerate(cells):
-            word = " ".join(str("" if cell is None else cell).split())  # a tab would begin a new column
-            results.setValue(column, row, float(cell) if _is_number(cell) else word)  # type: ignore[arg-type]
+            if not _is_number(cell):
+                results.setValue(column, row, _cell_text(cell))
     return results
 
 
@@ -113,9 +162,10 @@ def make_picture(java: Java, draw: Picture) -> JavaObject:
     canvas.draw()
     packed = np.asarray(canvas.buffer_rgba())[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32)
     height, width = packed.shape
-    return java.type("ij.ImagePlus")(
-        "", java.type("ij.process.ColorProcessor")(width, height, java.array(packed))
-    )
+    processor = java.type("ij.process.ColorProcessor")(width, height, java.array(packed))
+    image = java.type("ij.ImagePlus")("", processor)
+    image.setProperty(FIGURE, "")
+    return image
 
 
 def _limits(values: list[float], log: bool) -> tuple[float, float]:

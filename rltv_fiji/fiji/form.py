@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
+from rltv_fiji.fiji.arrange import place_beside
 from rltv_fiji.fiji.java import Java, JavaObject
 
 OK, CANCEL = "OK", "Cancel"
@@ -26,10 +27,10 @@ class Form:
 
     def __init__(self, java: Java, title: str, help_page: str = "") -> None:
         self._java = java
-        self._dialog = java.type("ij.gui.GenericDialog")(title)
-        self._dialog.setModal(False)
+        self.window = java.type("ij.gui.GenericDialog")(title)
+        self.window.setModal(False)
         if help_page:
-            self._dialog.addHelp(help_page)
+            self.window.addHelp(help_page)
         self._grid = self._new("Panel", self._new("GridBagLayout"))
         self._row, self._column, self._stays = -1, 0, False
         self._fields: dict[str, _Field] = {}
@@ -84,11 +85,14 @@ class Form:
         self._next_row()
         self._put(self._button_row(actions), span=_ALL_COLUMNS, gap=10)
 
-    def show(self, place: JavaObject = None) -> None:
-        self._dialog.addPanel(self._grid)
+    def show(self, place: JavaObject = None, beside: JavaObject = None) -> None:
+        """At the point `place`, or else beside a window, or else in the middle of the screen."""
+        self.window.addPanel(self._grid)
         if place is not None:
-            self._dialog.setLocation(int(place.getX()), int(place.getY()))
-        self._dialog.showDialog()
+            self.window.setLocation(int(place.getX()), int(place.getY()))
+        self.window.showDialog()
+        if place is None and beside is not None:
+            place_beside(self._java, self.window, beside)
 
     def wait(self, meanwhile: Callable[[], object] = lambda: None) -> str:
         """The next button that is pressed. OK and Cancel close the dialog."""
@@ -101,18 +105,18 @@ class Form:
                 self._browse(*str(action).split()[1:])
             else:
                 return str(action)
-        return OK if self._dialog.wasOKed() else CANCEL
+        return OK if self.window.wasOKed() else CANCEL
 
     @property
     def is_open(self) -> bool:
-        return bool(self._dialog.isVisible())
+        return bool(self.window.isVisible())
 
     def close(self) -> JavaObject:
         """Returns where the dialog was."""
-        place = self._dialog.getLocation()
+        place = self.window.getLocation()
         # On the event thread: a `dispose` from here that meets the one of OK or Cancel waits forever.
-        self._dialog.setVisible(False)
-        dispose = self._handler("java.lang.Runnable", self._dialog, "dispose")
+        self.window.setVisible(False)
+        dispose = self._handler("java.lang.Runnable", self.window, "dispose")
         self._java.type("java.awt.EventQueue").invokeLater(dispose)
         return place
 
@@ -141,7 +145,7 @@ class Form:
         self._put(self._new("Label", label), _EAST)
         self._put(widget if row is None else row, span=1 if row is None else _ALL_COLUMNS)
         widget.setName(name)
-        widget.addKeyListener(self._dialog)  # for Enter and Esc
+        widget.addKeyListener(self.window)  # for Enter and Esc
         self._fields[name] = _Field(widget, read)
 
     def _button_row(self, actions: Mapping[str, str], first: JavaObject = None) -> JavaObject:

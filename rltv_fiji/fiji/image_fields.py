@@ -8,8 +8,7 @@ from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.form import Form, choose_file
 from rltv_fiji.fiji.java import Java
 from rltv_fiji.fiji.macro_options import Texts
-from rltv_fiji.fiji.preview import TITLE as PREVIEW
-from rltv_fiji.fiji.windows import Window, find_image, open_images
+from rltv_fiji.fiji.windows import Window, find_image, is_figure, open_images
 from rltv_fiji.settings.base import ImageInput
 
 _PSF = "psf"
@@ -27,10 +26,8 @@ class ImageFields:
         return {wanted.name for wanted in self._inputs if advanced in (None, self._is_advanced(wanted))}
 
     def add(self, form: Form, texts: Texts, advanced: bool) -> None:
-        titles = [str(image.getTitle()) for image in open_images(self._java)]
-        others = {
-            title: title for title in titles if title not in (PREVIEW, self._window and self._window.title)
-        }
+        titles = [str(image.getTitle()) for image in open_images(self._java) if not is_figure(image)]
+        others = {title: title for title in titles if self._window is None or title != self._window.title}
         for wanted in self._inputs:
             if wanted.name not in self.names(advanced):
                 continue

@@ -17,6 +17,7 @@ from rltv_fiji.monitor import Monitor
 from rltv_fiji.volume import Volume, VoxelSize
 
 _COMPOSITE = 1
+_WHITE = 255, 255, 255
 _SLAB_VOXELS = 2**23
 
 
@@ -134,8 +135,8 @@ def _colour(java: Java, image: JavaObject, volume: Volume, look: Look | None, ra
     for index, channel in enumerate(volume.channels):
         if look and len(look.luts) == count:
             lut = look.luts[index].clone()
-        elif channel.color:
-            lut = java.type("ij.process.LUT").createLutFromColor(java.type("java.awt.Color")(*channel.color))
+        elif colour := channel.color or (channel.transmitted and _WHITE):
+            lut = java.type("ij.process.LUT").createLutFromColor(java.type("java.awt.Color")(*colour))
         else:
             lut = image.getChannelLut(index + 1) if count > 1 else image.getProcessor().getLut()
         set_number(lut, "min", ranges[index, 0])

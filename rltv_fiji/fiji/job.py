@@ -19,6 +19,7 @@ def run_job(
 ) -> Value:
     """Esc returns at once. The work is left to end by itself, at its next report of progress."""
     ij = java.type("ij.IJ")
+    ij.resetEscape()
     stop = threading.Event()
     messages: deque[Message] = deque()
     progress = deque([(0.0, "")], maxlen=1)
@@ -38,9 +39,8 @@ def run_job(
             thread.join(_POLL_S)
             finished = future.done()
             while messages:
-                ij.log(
-                    f"RL-TV: {messages.popleft()}"
-                )  # a line that began with \ would be an order to the Log
+                # With no prefix, a line that began with \ would be an order to the Log.
+                ij.log(f"RL-TV: {messages.popleft()}")
             if ij.escapePressed() or abandoned():
                 raise Cancelled
             if finished:

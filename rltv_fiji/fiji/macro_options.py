@@ -32,8 +32,8 @@ def parse(text: str, variable: Callable[[str], str | None] = lambda name: None) 
         elif text.startswith("[", place):
             end = _closing_bracket(text, place, name)
             value, place = text[place + 1 : end], end + 1
-        elif quoted := _QUOTED.match(text, place):
-            value, place = quoted[1].replace("''", "'"), quoted.end()
+        elif in_quotes := _QUOTED.match(text, place):
+            value, place = in_quotes[1].replace("''", "'"), in_quotes.end()
         else:
             value = _BARE.match(text, place)[0]  # type: ignore[index]
             place += len(value)
@@ -52,9 +52,14 @@ def compose(texts: Mapping[str, Sequence[str]]) -> str:
 
 def run_line(title: str, options: str, script: bool = False, with_image: bool = True) -> str:
     """A line for the Recorder, in the macro language or for its script languages."""
-    escaped = options.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\r", "\\r")
     call = ("IJ.run(imp, " if with_image else "IJ.run(") if script else "run("
-    return f'{call}"{title}", "{escaped}");\n'
+    return f"{call}{quoted(title)}, {quoted(options)});\n"
+
+
+def quoted(words: str) -> str:
+    """As a string of the macro language."""
+    escaped = words.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("\r", "\\r")
+    return f'"{escaped}"'
 
 
 def to_values(texts: Texts, options: Iterable[Option]) -> dict[str, Any]:

@@ -54,6 +54,8 @@ def execute(java: "Java", title: str) -> Report:
         failure = _explained(java, error)
         call.fail(str(failure))
         return Report(failure)
+    finally:
+        call.recording.release()
     return Report(tables=outcome.tables if outcome else {})
 
 

@@ -1,52 +1,81 @@
 """Try the dialog's values on a small part of the image."""
 
-from collections.abc import Callable
 from dataclasses import replace
+
+import numpy as np
 
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError
-from rltv_fiji.fiji.java import JavaObject
+from rltv_fiji.fiji.arrange import place_beside
+from rltv_fiji.fiji.call import Call
+from rltv_fiji.fiji.display import show_image
+from rltv_fiji.fiji.form import Form
+from rltv_fiji.fiji.images import Look, make_image
+from rltv_fiji.fiji.java import Java, JavaObject, text
 from rltv_fiji.fiji.job import run_job
 from rltv_fiji.fiji.macro_options import Texts
 from rltv_fiji.fiji.request import make_request
-from rltv_fiji.fiji.windows import Window, open_images
+from rltv_fiji.fiji.windows import FIGURE, Window, open_images
+from rltv_fiji.monitor import Monitor
 from rltv_fiji.volume import Volume
 
 TITLE = "RL-TV Preview"
-_MARK = "rltv-fiji.preview"
 _SIDE, _LONGEST_SIDE, _SMALLEST_SIDE, _MOST_PLANES = 96, 256, 16, 32
+_GAP, _SHOWN_SIDE = 2, 600
+_FOR_THE_WHOLE = {"frames", "keep", "keep_every", "truth", "output", "report"}
 
 
-def show_preview(window: Window, command: Command, texts: Texts, abandoned: Callable[[], bool]) -> None:
+def show_preview(call: Call, window: Window, command: Command, texts: Texts, form: Form) -> None:
     """The selection, or else the middle, of the current frame around the current slice."""
     java = window.java
     if not window.image.isProcessor():
         raise InputError(f"'{window.title}' has been closed.")
-    whole = {"frames", "keep", "keep_every", "truth", "output", "report"}
-    request = make_request(java, command, {name: texts[name] for name in texts if name not in whole}, window)
-    rows, columns = _area(window.image)
+    texts = {name: texts[name] for name in texts if name not in _FOR_THE_WHOLE}
+    request, look = make_request(java, command, texts, window), Look.of(window)
+    whole = window.volume(getattr(request.settings, "axes", None))
     frame, plane = int(window.image.getT()) - 1, int(window.image.getZ()) - 1
+    middle = frame if window.slices == 1 else plane
+    planes, (rows, columns) = _around(middle, _MOST_PLANES, whole.shape[2]), _area(window.image)
 
-    def crop(volume: Volume) -> Volume:
-        frames, _, planes = volume.shape[:3]
-        middle = frame if window.slices == 1 else plane
-        times = _around(frame, 1, frames)
-        return replace(
-            volume, pixels=volume.pixels[times, :, _around(middle, _MOST_PLANES, planes), rows, columns]
-        )
+    def work(monitor: Monitor) -> JavaObject:
+        pixels = whole.pixels[_around(frame, 1, whole.shape[0]), :, planes, rows, columns]
+        before = replace(whole, pixels=pixels)
+        after = next(iter(request.compute(monitor, before).images.values()))
+        shown = replace(look, slices=before.shape[2], slice=min(middle - planes.start + 1, before.shape[2]))
+        return make_image(java, _side_by_side(before, after), monitor, shown)
 
-    _, images = run_job(java, TITLE, lambda monitor: request.run(monitor, crop), abandoned)
-    close_preview(window)
-    preview = next(iter(images.values()))
-    preview.setTitle(TITLE)
-    preview.setProperty(_MARK, "")
-    preview.show()
+    preview = run_job(java, TITLE, work, lambda: not form.is_open)
+    call.recording.hold()
+    close_preview(java)
+    form.window.toFront()  # the Log opens over it
+    preview.setProperty(FIGURE, TITLE)
+    if (shown := show_image(preview, f"{TITLE}: before | after")) is not None:
+        _enlarge(preview)
+        place_beside(java, shown, form.window)
 
 
-def close_preview(window: Window) -> None:
-    for image in open_images(window.java):
-        if image.getProperty(_MARK) is not None:
+def close_preview(java: Java) -> None:
+    for image in open_images(java):
+        if text(image.getProperty(FIGURE)) == TITLE:
             image.close()
+
+
+def _side_by_side(before: Volume, after: Volume) -> Volume:
+    """Restoring makes peaks brighter, so `before` is scaled until it fills the display range too."""
+    left, right = (np.asarray(volume.pixels[:], np.float32) for volume in (before, after))
+    low, high = (extreme(left, axis=(0, 2, 3, 4), keepdims=True) for extreme in (np.min, np.max))
+    floor, top = (extreme(right, axis=(0, 2, 3, 4), keepdims=True) for extreme in (np.min, np.max))
+    left = floor + (left - low) * (top - floor) / np.where(high > low, high - low, np.float32(1))
+    gap = np.broadcast_to(top, (*right.shape[:4], _GAP))
+    return replace(after, pixels=np.concatenate([left, gap, right], axis=-1))
+
+
+def _enlarge(image: JavaObject) -> None:
+    width, height = int(image.getWidth()), int(image.getHeight())
+    zoom, canvas = max(1, _SHOWN_SIDE // max(width, height)), image.getCanvas()
+    canvas.setMagnification(float(zoom))
+    canvas.setSize(zoom * width, zoom * height)
+    image.getWindow().pack()
 
 
 def _area(image: JavaObject) -> tuple[slice, slice]:

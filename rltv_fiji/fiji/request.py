@@ -1,7 +1,6 @@
 """One run of a command of the table, from option texts as a dialog or a macro gives them to its windows."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,6 @@ from rltv_fiji.settings.base import Option, Settings, option
 from rltv_fiji.settings.batch import portable
 from rltv_fiji.settings.files import WriteOptions
 from rltv_fiji.volume import Volume
-
-Crop = Callable[[Volume], Volume]
 
 _ITERATES_BYTES = 2**27
 _FEWEST_ITERATES, _MOST_ITERATES = 3, 10
@@ -68,28 +65,12 @@ class Request:
             return self.first.name
         return image_stem(self.first) if self.first else ""
 
-    def run(self, monitor: Monitor, crop: Crop | None = None) -> tuple[Outcome, dict[str, JavaObject]]:
-        """The outcome, and its images made ready to be shown. With `crop`, a preview of the first image."""
+    def run(self, monitor: Monitor) -> tuple[Outcome, dict[str, JavaObject]]:
+        """The outcome, and its images made ready to be shown."""
         look = Look.of(self.first) if isinstance(self.first, Window) else None
-        images: dict[str, Any] = {}
-        for wanted in self.command.settings.inputs:
-            loaded = [self._load(wanted.name, source, monitor, crop) for source in self.sources[wanted.name]]
-            images[wanted.name] = loaded if wanted.many else next(iter(loaded), None)
-        settings = self.settings if crop else self._with_iterates(next(iter(images.values()), None))
-        output, inputs = self.files.output, self._input_files()
-        if output:
-            iterates = "iterations" in type(settings).model_fields
-            is_image = iterates or output.suffix.lower() not in (".csv", ".png")
-            check_destination(output, is_image, self.files, inputs)
-        outcome = run_command(self.command, images, settings, monitor.part(0, 0.95))
-        if outcome.settings and self.keeps_by_default:
-            outcome.settings = outcome.settings.replace(keep=None)
-        if output:
-            written = save_outcome(outcome, output.expanduser(), self.files, inputs)
-            monitor.note(f"Wrote {', '.join(map(str, written))}.")
-        if output or crop:
-            outcome = replace(outcome, images=dict(list(outcome.images.items())[:1]), plots={}, pictures={})
-        recorded = portable(outcome.settings) if outcome.settings else None
+        psf = self._psf_setting()
+        outcome = self.compute(monitor.part(0, 0.95))
+        recorded = portable(outcome.settings) | psf if outcome.settings else None
         return outcome, {
             key: make_image(
                 self.java, volume, monitor.part(0.95, 1), look, recorded, _SHARE_OF_HEAP[not index]
@@ -97,11 +78,37 @@ class Request:
             for index, (key, volume) in enumerate(outcome.images.items())
         }
 
+    def compute(self, monitor: Monitor, part: Volume | None = None) -> Outcome:
+        """`part` stands in for the first image, for a preview."""
+        images: dict[str, Any] = {}
+        for wanted in self.command.settings.inputs:
+            loaded = [self._load(wanted.name, source, monitor, part) for source in self.sources[wanted.name]]
+            images[wanted.name] = loaded if wanted.many else next(iter(loaded), None)
+        settings = self.settings if part else self._with_iterates(next(iter(images.values()), None))
+        output, inputs = self.files.output, self._input_files()
+        if output:
+            iterates = "iterations" in type(settings).model_fields
+            is_image = iterates or output.suffix.lower() not in (".csv", ".png")
+            check_destination(output, is_image, self.files, inputs)
+        outcome = run_command(self.command, images, settings, monitor)
+        if outcome.settings and self.keeps_by_default:
+            outcome.settings = outcome.settings.replace(keep=None)
+        if output:
+            written = save_outcome(outcome, output.expanduser(), self.files, inputs)
+            monitor.note(f"Wrote {', '.join(map(str, written))}.")
+            return replace(outcome, images=dict(list(outcome.images.items())[:1]), plots={}, pictures={})
+        return outcome
+
+    def _psf_setting(self) -> dict[str, Any]:
+        """Settings that lacked their PSF would have the next image restored with a modelled one."""
+        names = [_lasting_name(source) for source in self.sources.get("psf", [])]
+        return {"psf": names if len(names) > 1 else names[0]} if names else {}
+
     def _input_files(self) -> list[Path]:
         paths = (s.path if isinstance(s, Window) else s for given in self.sources.values() for s in given)
         return [path for path in paths if path]
 
-    def _load(self, name: str, source: Window | Path, monitor: Monitor, crop: Crop | None) -> Volume | Path:
+    def _load(self, name: str, source: Window | Path, monitor: Monitor, part: Volume | None) -> Volume | Path:
         if isinstance(source, Path):
             return source
         axes = getattr(self.settings, "axes", None)
@@ -113,7 +120,7 @@ class Request:
             return source.snapshot(axes if alike else None)
         if self.command.name != "info":
             source.require_clear_axes(axes)
-        return crop(source.volume(axes)) if crop else source.snapshot(axes)
+        return part or source.snapshot(axes)
 
     def _with_iterates(self, image: Any) -> Settings:
         """Fewer of a large image, so that looking back costs little time and memory."""
@@ -121,6 +128,13 @@ class Request:
             return self.settings
         size = 4 * math.prod(image.shape[1:]) if isinstance(image, Volume) else _ITERATES_BYTES
         return self.settings.replace(keep=min(max(_ITERATES_BYTES // size, _FEWEST_ITERATES), _MOST_ITERATES))
+
+
+def _lasting_name(source: Window | Path) -> str:
+    """A path, but for a window that no file holds."""
+    if isinstance(source, Path):
+        return str(source.absolute())
+    return str(source.path) if source.equals_its_file() else source.title
 
 
 def make_request(java: Java, command: Command, texts: Texts, current: Window | None = None) -> Request:

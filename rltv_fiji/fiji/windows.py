@@ -26,6 +26,9 @@ from rltv_fiji.io.units import seconds, step_um
 from rltv_fiji.settings.files import ReadOptions
 from rltv_fiji.volume import Channel, Optics, Volume, VoxelSize
 
+FIGURE, OPENED_FROM = "rltv-fiji.figure", "rltv-fiji.path"  # properties of the images that we make
+
+_PLOT = "thePlot"  # the property in which ImageJ keeps a plot's data
 _STORED = {8: np.uint8, 16: np.uint16, 24: np.int32, 32: np.float32}
 _RGB = Channel("red", (255, 0, 0)), Channel("green", (0, 255, 0)), Channel("blue", (0, 0, 255))
 _STRAIGHT_LINE = 0  # ImageJ's number for this calibration function
@@ -88,10 +91,27 @@ class Window:
 
     @property
     def path(self) -> Path | None:
-        """Where ImageJ opened it from, or last saved it."""
+        """Where it was opened from, or last saved."""
+        opened = text(self.image.getProperty(OPENED_FROM))
+        return self._imagej_path or (Path(opened) if opened else None)
+
+    @property
+    def _imagej_path(self) -> Path | None:
         origin = self.image.getOriginalFileInfo()
         folder = "" if origin is None else text(get_field(origin, "directory"))
         return Path(folder, text(get_field(origin, "fileName"))) if folder else None
+
+    def equals_its_file(self) -> bool:
+        with suppress(InputError):
+            if path := self.path:
+                stored, shown = read_volume(path), self.volume()
+                steps = (np.array(volume.voxel_size_um, float) for volume in (stored, shown))
+                return (
+                    stored.shape == shown.shape
+                    and np.allclose(next(steps), next(steps), rtol=1e-4, equal_nan=True)
+                    and np.array_equal(stored.pixels[:], shown.pixels[:])
+                )
+        return False
 
     @property
     def axes(self) -> str:
@@ -202,7 +222,7 @@ class Window:
     @cached_property
     def _original(self) -> Volume | None:
         """The file behind a window that was opened another way, and whose metadata ImageJ has dropped."""
-        if (path := self.path) is None:
+        if (path := self._imagej_path) is None:
             return None
         with suppress(InputError):  # moved, or of a format that only ImageJ reads
             scenes = len(list_scenes(path))
@@ -235,6 +255,11 @@ def open_images(java: Java) -> list[JavaObject]:
     identifiers = manager.getIDList()
     images = [] if identifiers is None else [manager.getImage(int(number)) for number in identifiers]
     return [image for image in images if image is not None]
+
+
+def is_figure(image: JavaObject) -> bool:
+    """A plot, a picture or a preview: nothing to compute with."""
+    return any(image.getProperty(key) is not None for key in (FIGURE, _PLOT))
 
 
 def find_image(java: Java, name: str) -> Window | Path:

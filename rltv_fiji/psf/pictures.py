@@ -33,7 +33,7 @@ def draw_projections(psfs: Sequence[Shown]) -> "Figure":
     from matplotlib.colors import PowerNorm
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(13, 3.6 * len(psfs)), layout="constrained")
+    figure = Figure(figsize=(11, 3.2 * len(psfs)), layout="constrained")
     for shown, row in zip(psfs, figure.subfigures(len(psfs), 1, squeeze=False)[:, 0], strict=True):
         row.suptitle(f"{shown.title} (maximum projections, square-root scale)", parse_math=False)
         panels = row.subplots(1, 4)
@@ -46,7 +46,7 @@ def draw_projections(psfs: Sequence[Shown]) -> "Figure":
         for curve, style in zip(shown.axial, ("-", "--"), strict=False):
             panels[3].plot(curve.x, curve.y, style, label=curve.label)
         panels[3].set(title="Axial profile", xlabel=f"z ({shown.unit})", ylabel="intensity / peak")
-        panels[3].legend(frameon=False)
+        panels[3].legend(frameon=False, handlelength=1, fontsize="small", loc="upper right")
     return figure
 
 

@@ -52,6 +52,7 @@ def private_home(folder, heap="400m"):
     """Keeps ImageJ's preferences and our files out of the developer's own."""
     return {
         "JAVA_TOOL_OPTIONS": f'"-Duser.home={folder}" -Xmx{heap} -XX:TieredStopAtLevel=1',
+        "PYTHONDONTWRITEBYTECODE": "",  # or each command of the installed menu would compile its modules anew
         "XDG_CACHE_HOME": str(folder / "cache"),
         "XDG_DATA_HOME": str(folder / "data"),
     }
@@ -76,15 +77,32 @@ def host(request, tmp_path):
     return make_host(request.param, request, tmp_path)
 
 
-def desks(*routes):
-    return [
-        pytest.param((kind, route), id=f"{kind}-{route}", marks=[pytest.mark.imagej2] * (kind == "imagej2"))
-        for kind in ("plain", "imagej2")
-        for route in routes
-    ]
+DESKS = [
+    pytest.param((kind, route), id=f"{kind}-{route}", marks=[pytest.mark.imagej2] * (kind == "imagej2"))
+    for kind in ("plain", "imagej2")
+    for route in ("in-process", "installed")
+]
 
 
-@pytest.fixture(scope="session", params=desks("in-process", "installed"))
+def only(route):
+    """For a test that the other route adds nothing to. Parameters of its own would restart ImageJ."""
+
+    def decorate(test):
+        test.route = route
+        return test
+
+    return decorate
+
+
+def pytest_collection_modifyitems(items):
+    def is_wanted(item):
+        route = getattr(getattr(item, "function", None), "route", None)
+        return route is None or route in item.callspec.params["desk"]
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session", params=DESKS)
 def desk(request, display, tmp_path_factory):
     kind, route = request.param
     home = tmp_path_factory.mktemp("imagej")

@@ -182,10 +182,16 @@ class Desk:
     def table(self, title):
         return jpype.JClass("ij.measure.ResultsTable").getResultsTable(title)
 
+    def slider(self, image):
+        bars = (
+            part for part in _parts(image.getWindow()) if isinstance(part, jpype.JClass("java.awt.Scrollbar"))
+        )
+        return next(bars).getValue()
+
     def record(self):
-        """Open the Recorder, and return a function that gives its RL-TV lines."""
+        """Open the Recorder, and return a function that gives its lines."""
         recorder = jpype.JClass("ij.plugin.frame.Recorder")()
-        return lambda: [line for line in str(recorder.getText()).splitlines() if '"RL-TV' in line]
+        return lambda: str(recorder.getText()).splitlines()
 
     @property
     def current(self):

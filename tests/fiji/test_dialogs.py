@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import combinations
 from pathlib import Path
 
 import jpype
@@ -12,7 +13,7 @@ import tifffile
 import rltv_fiji
 from rltv_fiji.commands.table import COMMANDS
 from tests.conftest import ROOT
-from tests.fiji.conftest import FIXED, FIXED_OPTIONS, VOXEL, blurred_points, restored, save_stack
+from tests.fiji.conftest import FIXED, FIXED_OPTIONS, VOXEL, blurred_points, only, restored, save_stack
 from tests.fiji.desk import pixels, until
 from tests.fiji.hosting import in_imagej
 from tests.io.lsm_builder import GREEN, TRANSMITTED, write_lsm
@@ -47,7 +48,8 @@ def test_the_dialog_runs_is_recorded_replays_and_remembers(desk, files):
     np.testing.assert_array_equal(pixels(run_dialog(desk, dialog)), expected)
     assert {"cell_deconvolved", "cell_iterates", "cell_tau_plot"} < set(desk.titles)
 
-    (line,) = lines()
+    *selections, line = lines()
+    assert set(selections) <= {'selectImage("cell.tif");', 'selectImage("my "PSF" ]µ\\");'}
     desk.macro(f'selectImage("cell.tif"); {line}')
     assert desk.current.getTitle() == "cell_deconvolved-1"
     np.testing.assert_array_equal(pixels(desk.current), expected)
@@ -60,7 +62,7 @@ def test_the_dialog_runs_is_recorded_replays_and_remembers(desk, files):
     assert (dialog["method"], dialog["lambda"]) == ("auto", "")
     dialog.press("Cancel")
     desk.finish(TITLE)
-    assert len(lines()) == 1
+    assert sum("RL-TV" in line for line in lines()) == 1
 
 
 @in_imagej
@@ -84,8 +86,8 @@ def test_the_optics_come_filled_in_with_their_sources_and_can_be_corrected(desk,
     expected = rltv_fiji.deconvolve(path, na=1.3, **FIXED).images["deconvolved"].pixels[0]
     np.testing.assert_array_equal(pixels(result), expected.swapaxes(0, 1))
     assert lines()[0].startswith('run("RL-TV Open LSM/TIFF", "path=')
-    assert "na=1.3" in lines()[1]
-    assert "emission" not in lines()[1]  # so that the line suits the next file too
+    assert "na=1.3" in lines()[-1]
+    assert "emission" not in lines()[-1]  # so that the line suits the next file too
 
     desk.macro('selectImage("cell.lsm");')
     dialog = open_dialog(desk)
@@ -117,14 +119,19 @@ def test_preview_restores_the_selection_and_leaves_nothing_behind(desk, files):
     dialog = open_dialog(desk).fill({"psf:0": "psf.tif"} | FIELDS)
     cell.setRoi(4, 6, 24, 20)  # the dialog does not block ImageJ
     dialog.press("Preview")
-    np.testing.assert_array_equal(
-        pixels(desk.image("RL-TV Preview")), restored(blurred_points()[:, 6:26, 4:28])
+    preview, part = desk.image("RL-TV Preview: before | after"), blurred_points()[:, 6:26, 4:28]
+    np.testing.assert_array_equal(pixels(preview)[..., -24:], restored(part))
+    assert np.corrcoef(pixels(preview)[..., :24].ravel(), part.ravel())[0, 1] == pytest.approx(1)
+    until(
+        lambda: preview.getCanvas() is not None and preview.getCanvas().getMagnification() > 4,
+        "it to be enlarged",
     )
     dialog.press("Cancel")
     desk.finish(TITLE)
     assert desk.titles == ["psf.tif", "cell.tif"]
 
 
+@only("in-process")
 @in_imagej
 def test_saved_settings_give_the_automatic_result_again(desk, files):
     desk.open(files / "psf.tif")
@@ -139,7 +146,47 @@ def test_saved_settings_give_the_automatic_result_again(desk, files):
     desk.choose_file(files / "chosen.toml")
     dialog = desk.dialog(TITLE)
     assert dialog["iterations"].isdigit()
+    assert dialog["psf:0"] == "psf.tif (file)"
+    assert dialog.field("psf:0").getItemCount() == 5  # with the model, three windows and no plot
     np.testing.assert_array_equal(pixels(run_dialog(desk, dialog)), first)
+
+
+@in_imagej
+def test_all_that_the_recorder_holds_replays_though_other_commands_ran_meanwhile(desk, files):
+    desk.open(files / "cell.tif")
+    lines = desk.record()
+    dialog = open_dialog(desk).fill(FIELDS)
+    dialog.press("File...")
+    desk.choose_file(files / "psf.tif")
+    dialog = desk.dialog(TITLE)
+    desk.ij.doCommand("Duplicate...")
+    desk.dismiss()
+    desk.image("cell-1.tif")
+    desk.finish("Duplicate...")
+    dialog.press("Preview")
+    desk.image("RL-TV Preview: before | after")
+    run_dialog(desk, dialog)
+    recorded = "\n".join(lines())
+    desk.clear()
+    desk.open(files / "cell.tif")
+    desk.macro(recorded)
+    assert desk.current.getTitle() == "cell_deconvolved"
+    np.testing.assert_array_equal(pixels(desk.current), restored(blurred_points()))
+
+
+@in_imagej
+def test_warnings_get_a_window_and_results_hide_neither_the_input_nor_each_other(desk, files):
+    desk.open(files / "psf.tif").getProcessor().add(1e-9)  # so that no file holds this PSF
+    cell = desk.open(save_stack(files / "bright.tif", np.minimum(blurred_points(), 255).astype(np.uint8)))
+    result = run_dialog(desk, open_dialog(desk).fill({"psf:0": "psf.tif"} | FIELDS))
+    assert "saturated" in str(desk.table("bright_warnings").getRowAsString(0))
+    frames = [cell, result, desk.image("bright_tau_plot")]
+    frames = [image.getWindow() for image in frames] + [desk.manager.getWindow("bright_tau")]
+    assert not any(a.getBounds().intersects(b.getBounds()) for a, b in combinations(frames, 2))
+    desk.pick("RL-TV Save Settings")
+    desk.choose_file(files / "chosen.toml")
+    assert "by its window, 'psf.tif'" in desk.dismiss()
+    desk.finish("RL-TV Save Settings")
 
 
 @in_imagej
@@ -163,6 +210,7 @@ def test_open_offers_the_scenes_of_a_file(desk, data):
     assert run_dialog(desk, dialog, title).getTitle() == "particles_xzy.lif scene 3"
 
 
+@only("in-process")
 @in_imagej
 def test_every_command_has_a_dialog_with_its_options(desk, files):
     desk.open(files / "cell.tif")
@@ -186,11 +234,15 @@ def test_batch_takes_a_folder_in_and_a_folder_out(desk, files):
         np.testing.assert_array_equal(
             *(tifffile.imread(files / folder / name) for folder in ("out", "python"))
         )
-    assert desk.table("summary").size() == 2
+    summary = desk.table("summary")
+    assert [summary.getStringValue("status", row) for row in range(summary.size())] == ["done"] * 2
+    assert "NaN" not in str(summary.getRowAsString(0))
 
     (files / "in" / "broken.tif").write_text("no image")
     options = " ".join(f"{name}=[{Path(path).as_posix()}]" for name, path in paths.items())
-    assert "1 of the files failed" in desk.macro_error(f'run("RL-TV Batch", "{options} {FIXED_OPTIONS}");')
+    said = desk.macro_error(f'run("RL-TV Batch", "{options} {FIXED_OPTIONS}");')
+    assert "1 of 3 images failed" in said
+    assert "broken.tif" in said
 
 
 def valley_between_the_close_lines(stack):
@@ -199,6 +251,7 @@ def valley_between_the_close_lines(stack):
     return profile[73:81].min() / min(profile[66:75].max(), profile[79:88].max())
 
 
+@only("installed")
 @in_imagej
 def test_two_close_lines_come_apart_with_the_numbers_of_the_command_line(desk, data, tmp_path):
     image, psf = data / "stacks" / "lines_confocal_lowcount.tif", data / "psf" / "confocal_measured.tif"

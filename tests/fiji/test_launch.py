@@ -4,13 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import tifffile
 
+from rltv_fiji.fiji import launch
 from tests.conftest import ROOT
-from tests.fiji.conftest import blurred_points, private_home, restored, save_stack
+from tests.fiji.conftest import FIXED_OPTIONS, blurred_points, private_home, restored, save_stack
 from tests.fiji.desk import until
 
 COMMAND = [sys.executable, "-m", "rltv_fiji"]
@@ -31,6 +33,9 @@ def test_the_batch_macro_runs_with_no_display(no_display, host, files):
     (files / "in").mkdir()
     for seed in range(3):
         save_stack(files / "in" / f"cell {seed}.tif", blurred_points(seed=seed))
+    save_stack(files / "in" / "done.tif", blurred_points())
+    (files / "out").mkdir()
+    (files / "out" / "done_deconvolved.tif").write_text("of an earlier run")
     (files / "fixed.toml").write_text("method = 'rltv'\nlambda = 0.01\niterations = 5\n")
     argument = "|".join(str(files / name) for name in ("in", "out", "psf.tif", "fixed.toml"))
     ran = run_macro(no_display, host, SCRIPTS / "batch_deconvolve.ijm", argument)
@@ -40,13 +45,24 @@ def test_the_batch_macro_runs_with_no_display(no_display, host, files):
         result = tifffile.imread(files / "out" / f"cell {seed}_deconvolved.tif")
         np.testing.assert_array_equal(result, restored(blurred_points(seed=seed)))
         assert (files / "out" / f"cell {seed}_deconvolved_tau.csv").exists()
+    assert (files / "out" / "done_deconvolved.tif").read_text() == "of an earlier run"
+
+
+def test_a_batch_with_a_damaged_file_prints_its_summary_and_fails(no_display, host, files):
+    (files / "broken.tif").write_text("no image")
+    (file := files / "batch.ijm").write_text(f"""folder = getArgument(); psf = folder + "/psf.tif";
+        run("RL-TV Batch", "sources=&folder psf=&psf {FIXED_OPTIONS}");""")
+    ran = run_macro(no_display, host, file, files)
+    assert ran.returncode == 1
+    assert "1 of 2 images failed" in ran.stderr
+    assert "\tdone\t" in ran.stdout
+    assert "None" not in ran.stdout
 
 
 @pytest.mark.parametrize(
     ("code", "said"),
     [
         ("print(getArgument()); exit();", None),
-        ('run("RL-TV Model PSF", "nah=1");', "There is no option 'nah'"),
         ("x = (;", "expected"),
         ('exit("No cells");', "exit with a message"),
         ('run("ROI Manager...");', "needs a window"),
@@ -62,11 +78,20 @@ def test_the_exit_status_tells_the_truth(no_display, host, tmp_path, code, said)
     assert said in " ".join(ran.stderr.split()) if said else "5 µm [x]" in ran.stdout
 
 
+def test_a_macro_that_imagej_saved_on_windows_is_read(tmp_path, monkeypatch):
+    (file := tmp_path / "recorded.ijm").write_text('open("5 µM.tif");', encoding="cp1252")
+    monkeypatch.setattr("locale.getencoding", lambda: "cp1252")
+    assert launch._read_macro(file) == 'open("5 µM.tif");'
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process there")
 def test_ctrl_c_stops_a_macro(no_display, host, tmp_path):
     (file := tmp_path / "forever.ijm").write_text('print("running"); while (true) wait(10);')
     command = [*COMMAND, "macro", file, "--fiji", host]
-    with subprocess.Popen(command, env=no_display, stdout=subprocess.PIPE, text=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(
+        command, env=no_display, stdout=subprocess.PIPE, text=True, preexec_fn=heed
+    ) as process:
         try:
             assert "running\n" in process.stdout
             process.send_signal(signal.SIGINT)

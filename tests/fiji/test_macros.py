@@ -22,8 +22,8 @@ from tests.fiji.conftest import (
     FIXED_OPTIONS,
     VOXEL,
     blurred_points,
-    desks,
     gaussian_psf,
+    only,
     restored,
     save_stack,
 )
@@ -111,10 +111,15 @@ def test_iterates_tau_and_picking_another_iterate(desk, files):
     assert float(label.split()[-1]) == pytest.approx(taus[2], rel=0.05)
     desk.macro(f"""selectImage("cell_iterates"); Stack.setFrame(3); run("RL-TV Use Iterate");
         run("RL-TV Save Settings", "path=[{files.as_posix()}/third.toml]");
-        selectImage("cell.tif"); {run_line(files, f"settings=[{files.as_posix()}/third.toml] keep=0")}""")
+        selectImage("cell.tif");
+        run("RL-TV Deconvolve", "settings=[{files.as_posix()}/third.toml] keep=0");""")
+    desk.macro(f"""selectImage("cell_iteration_3");
+        run("RL-TV Save Settings", "path=[{files.as_posix()}/third.toml]");""")  # the same again is no loss
+    assert "overwrite" in desk.macro_error(f"""selectImage("cell_deconvolved");
+        run("RL-TV Save Settings", "path=[{files.as_posix()}/third.toml]");""")
     third = restored(blurred_points(), iterations=3)
     np.testing.assert_array_equal(pixels(desk.image("cell_iteration_3")), third)
-    np.testing.assert_array_equal(pixels(desk.current), third)
+    np.testing.assert_array_equal(pixels(desk.image("cell_deconvolved-1")), third)
     assert desk.table("cell_tau").size() == 5  # the second run has a table of its own
     assert "cell_iterates-1" not in desk.titles
 
@@ -158,6 +163,7 @@ def test_a_hyperstack_keeps_its_channels_times_units_and_colours(desk, files):
     assert (result.getMode(), colour_of(result, 2)) == (1, (255, 0, 255))
 
 
+@only("in-process")
 @in_imagej
 def test_what_imagej_only_assumes_is_not_used(desk, files):
     desk.open(save_stack(files / "frames.tif", blurred_points(), "TYX"))
@@ -179,6 +185,14 @@ def test_what_imagej_only_assumes_is_not_used(desk, files):
     assert "voxel" in desk.macro_error(run_line(files))
     opened = f'run("RL-TV Open LSM/TIFF", "path=[{files.as_posix()}/flat.tif]");'
     assert "voxel" in desk.macro_error(opened + run_line(files))
+
+
+@in_imagej
+def test_a_utf8_macro_file_finds_its_paths_though_imagej_reads_it_as_latin1(desk, files):
+    line = f'run("RL-TV Open LSM/TIFF", "path=[{files.as_posix()}/cell.tif]");'
+    (files / "recorded.ijm").write_text(line, encoding="utf-8")
+    desk.macro("runMacro(getArgument());", str(files / "recorded.ijm"))
+    assert desk.titles == ["cell.tif"]
 
 
 @in_imagej
@@ -218,7 +232,7 @@ def test_escape_cancels_and_imagej_stays_responsive(desk, files):
     )
 
 
-@pytest.mark.parametrize("desk", desks("installed"), indirect=True)
+@only("installed")
 @in_imagej
 def test_a_python_that_dies_gets_a_message(desk, files):
     start_long_job(desk, files)
@@ -263,6 +277,7 @@ def test_optics_follow_their_channels_from_open_to_deconvolve(desk, files):
     desk.macro(f'run("RL-TV Open LSM/TIFF", "path=[{path.as_posix()}]");' + deconvolve)
     opened = desk.image("cell.lsm")
     assert voxel_of(opened) == pytest.approx(VOXEL)
+    assert colour_of(opened, 2) == (255, 255, 255)  # transmitted light, for which the file has no colour
     assert read_volume(path).channels[0].name in str(opened.getStack().getSliceLabel(1))
     np.testing.assert_array_equal(pixels(desk.current), expected.swapaxes(0, 1))
     np.testing.assert_array_equal(pixels(desk.current)[:, 1], blurred_points(seed=1))
@@ -322,7 +337,9 @@ def test_the_other_commands_of_the_table_run(desk, files):
     optics = "microscope=widefield na=1.2 immersion_index=1.33 emission_nm=520 "
     optics += "voxel_size=[0.3 0.1 0.1] size=9,15,15"
     desk.macro(f'run("RL-TV Model PSF", "{optics}"); rename("model"); run("RL-TV Measure PSF");')
-    assert pixels(desk.image("model")).shape == (9, 15, 15)
+    assert desk.current.getTitle() == "model"  # not one of the figures
+    assert pixels(desk.current).shape == (9, 15, 15)
+    until(lambda: desk.slider(desk.current) == desk.current.getZ() == 5, "the slider at the middle slice")
     assert desk.image("model_projections").getBitDepth() == 24
     desk.open(files / "cell.tif")
     desk.macro("""run("RL-TV Denoise"); rename("denoised");
@@ -335,7 +352,7 @@ def test_the_other_commands_of_the_table_run(desk, files):
 
 @in_imagej
 def test_output_saves_the_result_and_replaces_nothing_unasked(desk, files):
-    desk.open(files / "cell.tif")
+    desk.macro(f'run("RL-TV Open LSM/TIFF", "path=[{files.as_posix()}/cell.tif]");')
     saved = 'selectImage("cell.tif");' + run_line(
         files, f"{FIXED_OPTIONS} output=[{files.as_posix()}/out.tif]"
     )
