@@ -56,6 +56,8 @@ def show_outcome(
     # The source may have been closed meanwhile, or come from a script that never showed it.
     if current is not None and java.type("ij.WindowManager").getImage(int(current.getID())) is not None:
         java.type("ij.IJ").selectWindow(int(current.getID()))
+    if call.interactive and "warnings" in tables:
+        raise_without_focus(java.type("ij.WindowManager").getWindow(titles["warnings"]))
 
 
 def show_image(image: JavaObject, title: str) -> JavaObject:
