@@ -13,7 +13,7 @@ from rltv_fiji.compute.solver import Solver, make_solver
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.measures import errors_against
-from rltv_fiji.restore.recipe import Exposure, Recipe
+from rltv_fiji.restore.recipe import Exposure, Recipe, overlap_of
 from rltv_fiji.restore.stopping import Stop
 from rltv_fiji.volume import Spacing, Stack
 
@@ -109,13 +109,13 @@ def iterate(
 ) -> Iterator[Step]:
     """`blurred` names arrays that get the blurred estimate with which the given iterations begin."""
     exposure = problem.exposure
-    scale = exposure.scale(recipe)
+    scale, overlap = exposure.scale(recipe), overlap_of(problem.psf, problem.steps_um)
     background = exposure.background(recipe) * problem.image[problem.counted].size
     previous = solver.start(problem.image, exposure.levels(recipe), problem.counted) / scale + background
     for iteration in range(1, recipe.iterations + 1):
         began = time.perf_counter()
         sums = solver.step(
-            recipe.weights(iteration, problem.steps_um, exposure), (blurred or {}).get(iteration)
+            recipe.weights(iteration, problem.steps_um, exposure, overlap), (blurred or {}).get(iteration)
         )
         if not math.isfinite(sum(sums)):
             raise RltvError(

@@ -1,10 +1,15 @@
 """Everything that decides the numbers for one stack, with nothing left to choose."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rltv_fiji.compute.voxel import Levels, Weights, f32
-from rltv_fiji.volume import Spacing
+from rltv_fiji.volume import Spacing, Stack
 
 _STIFFEST = 1.2  # with momentum, a step that corrects a ripple by more than 4/3 of it makes it grow
 _LONGEST_TV_STEP = 0.04
@@ -25,13 +30,15 @@ class Recipe:
     classic: bool = False
     momentum: bool = True
 
-    def weights(self, iteration: int, spacing: Spacing, exposure: "Exposure") -> Weights:
+    def weights(self, iteration: int, spacing: Spacing, exposure: "Exposure", overlap: float = 1) -> Weights:
+        """`overlap` is from `overlap_of`."""
         per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
         accelerated = self.momentum and not self.classic
         damping, softness = 1.0, 0.0
         if not self.classic:
             stride = exposure.stride(self) if accelerated and not self.temperature else 1.0
             damping, softness = self._stable_step(stride, spacing)
+            damping /= overlap if self.tv or self.roughness else 1
         return Weights(
             tv=f32(self.tv),
             softness=f32(softness),
@@ -105,6 +112,24 @@ class Exposure:
 def stable_roughness(spacing: Spacing) -> float:
     """The largest weight at which a full step with momentum still damps the finest ripple."""
     return 2 * _STIFFEST / _steepest(spacing) ** 2
+
+
+def overlap_of(psf: Stack, spacing: Spacing) -> float:
+    """How much shorter a step must be where the PSF is so narrow that the data correct the same fine ripples
+    as the penalties do. It is 1 for a well sampled PSF."""
+    count = 8
+    ripples = 4 * np.sin(np.pi / 2 * np.arange(count) / (count - 1)) ** 2
+    z, y, x = np.ix_(*(ripples * (spacing[2] / step) ** 2 for step in spacing))
+    by_data = transfer(psf, [np.linspace(0, np.pi, count)] * 3) ** 2
+    return max(float((by_data / _STIFFEST + (z + y + x) / _steepest(spacing)).max()), 1.0)
+
+
+def transfer(psf: Stack, frequencies: Iterable[NDArray[Any]]) -> NDArray[np.float64]:
+    """The OTF's magnitude on a grid, given along each axis in radians a voxel."""
+    otf = psf.astype(np.complex128)
+    for along in frequencies:
+        otf = np.tensordot(otf, np.exp(-1j * np.outer(np.arange(len(otf)), along)), (0, 0))
+    return np.abs(otf)
 
 
 def _steepest(spacing: Spacing) -> float:

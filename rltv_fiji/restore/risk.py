@@ -11,12 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 import pyfftw
-from numpy.typing import NDArray
 
 from rltv_fiji.compute.solver import Solver
 from rltv_fiji.restore.loop import Problem, iterate
 from rltv_fiji.restore.noise import Detector
-from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.recipe import Recipe, transfer
 from rltv_fiji.volume import Stack
 
 _PROBE = 0.3  # the added noise, as a share of the image's own
@@ -42,8 +41,8 @@ class RegionRisk:
         self.noise = float(np.square(probe * scale / _PROBE).sum())  # in the units of `errors`
         self._total = float(light.sum()) * scale
         self.light = float((image - problem.exposure.dark(recipe)).sum()) * scale
-        transfer = _transfer(problem.psf, image.shape)
-        self._inverse = (transfer / (transfer**2 + _WEAKEST**2)).astype(np.float32)
+        passed = transfer(problem.psf, (np.pi / size * np.arange(size) for size in image.shape))
+        self._inverse = (passed / (passed**2 + _WEAKEST**2)).astype(np.float32)
         transform = _CosineTransform(image.shape)
         self._recorded = transform(light * scale) * self._inverse
         self._probe = transform(probe * scale) * self._inverse / np.float32(_PROBE**2)
@@ -93,13 +92,3 @@ class _CosineTransform:
         self.pixels[:] = values
         self._plan.execute()
         return self._spectrum * self._norm
-
-
-def _transfer(psf: Stack, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """The OTF's magnitude at the frequencies of the cosine transform."""
-    otf = psf.astype(np.complex128)
-    for size in shape:
-        otf = np.tensordot(
-            otf, np.exp(-1j * np.pi / size * np.outer(np.arange(len(otf)), np.arange(size))), (0, 0)
-        )
-    return np.abs(otf)

@@ -147,3 +147,10 @@ def test_pixels_that_are_no_numbers_are_refused(value):
     image[5, 5, 5] = value
     with pytest.raises(rltv_fiji.InputError, match="NaN or infinite"):
         run(image)
+
+
+def test_both_penalties_settle_under_a_psf_narrower_than_a_pixel():
+    image = np.random.default_rng(0).poisson(np.kron([[20, 200], [200, 60]], np.ones((24, 24))))
+    psf = scenes.gaussian((1, 3, 3), (1, 0.3, 0.3))[0]
+    result = rltv_fiji.deconvolve(image, psf, lambda_=0.035, roughness=0.02, floor=0, iterations=40)
+    assert result.history["tau"][-1] < 1e-3 and result.image.max() < image.max()
