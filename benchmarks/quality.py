@@ -61,14 +61,22 @@ DETECTORS = {  # name: what it records of the light, and its gain and offset
     "photon counts": (lambda rng, light: rng.poisson(light), 1, 0),
     "PMT": (lambda rng, light: rng.gamma(3 * rng.poisson(light), 14 / 3).round(), 14, 0),
     "PMT, slow amplifier": (_along_lines, 1, 0),
-    "camera": (lambda rng, light: (0.5 * rng.poisson(light) + rng.normal(1600, 3, light.shape)).round(), 0.5, 1600),
+    "camera": (
+        lambda rng, light: (0.5 * rng.poisson(light) + rng.normal(1600, 3, light.shape)).round(),
+        0.5,
+        1600,
+    ),
     "read noise only": (lambda rng, light: light + rng.normal(0, 12, light.shape), 1, 0),
     "8-bit, 4 averaged": (lambda rng, light: (rng.poisson(4 * light) * 0.4).round().astype("u1"), 1.6, 0),
-    "clipped at zero": (lambda rng, light: (3 * rng.poisson(light) - 12 + rng.normal(0, 3, light.shape)).clip(0), 3, -12),
+    "clipped at zero": (
+        lambda rng, light: (3 * rng.poisson(light) - 12 + rng.normal(0, 3, light.shape)).clip(0),
+        3,
+        -12,
+    ),
     "floats near 1e-7": (lambda rng, light: (rng.poisson(light) * 1e-9).astype("f4"), 1e-9, 0),
     "hot pixels": (_with_hot_pixels, 1, 0),
     "saturated": (lambda rng, light: (4 * rng.poisson(light)).clip(max=255).astype("u1"), 4, 0),
-}  # fmt: skip
+}
 
 
 def widened(psf, factor):
@@ -85,8 +93,10 @@ def show(name, image, truth, psf, voxel):
     result = restored(image, psf, voxel)
     chosen = result.settings
     print(
-        f"{name:44}{phantoms.gain_db(result.image, image, truth):6.2f} dB{time.perf_counter() - began:6.1f} s   "
-        f"λ {chosen.lambda_:<8g} roughness {chosen.roughness:<8g} floor {chosen.floor:<4g} {chosen.iterations:3} iterations",
+        f"{name:44}{phantoms.gain_db(result.image, image, truth):6.2f} dB"
+        f"{time.perf_counter() - began:6.1f} s   "
+        f"λ {chosen.lambda_:<8g} roughness {chosen.roughness:<8g} floor {chosen.floor:<4g} "
+        f"{chosen.iterations:3} iterations",
         flush=True,
     )
 
@@ -143,11 +153,13 @@ def processed(rng):
             "smoothed": ndimage.gaussian_filter(image, 1),
             "smoothed in xy": ndimage.gaussian_filter(image, (0, 1.5, 1.5)),
             "median": ndimage.median_filter(image, (1, 3, 3)),
-            "resampled": ndimage.shift(ndimage.shift(image, (0, 0.4, 0.4), order=1, mode="nearest"), (0, -0.4, -0.4), mode="nearest"),
+            "resampled": ndimage.shift(
+                ndimage.shift(image, (0, 0.4, 0.4), order=1, mode="nearest"), (0, -0.4, -0.4), mode="nearest"
+            ),
             "denoised": rltv_fiji.denoise(image).image,
             "deconvolved": restored(image, psf, voxel).image,
             "noise-free": light,
-        }  # fmt: skip
+        }
         for name, version in versions.items():
             show(f"{kind}, {photons}, {name}", version, truth, psf, voxel)
 

@@ -50,10 +50,9 @@ def pair():
 
 @cache
 def recorded(shape=STANDARD, optics="confocal", kind="cell"):
-    piece = phantoms.case(kind, optics, 200, seed=31, shape=tuple(np.minimum(shape, (64, 256, 256))))[1]
-    return np.pad(
-        piece, [(0, size - have) for size, have in zip(shape, piece.shape, strict=True)], "symmetric"
-    )
+    piece = phantoms.case(kind, optics, 200, seed=31, shape=tuple(np.clip(shape, 32, (64, 256, 256))))[1]
+    padding = [(0, max(size - have, 0)) for size, have in zip(shape, piece.shape, strict=True)]
+    return np.pad(piece, padding, "symmetric")[tuple(map(slice, shape))]
 
 
 def show(name, elapsed, voxels=None):
@@ -111,7 +110,16 @@ def peers():
 
 
 def shapes():
-    for shape in ((25, 199, 211), (31, 67, 101), (53, 509, 521), (20, 1024, 1024), (30, 1500, 1400), (400, 128, 128), (500, 64, 64), (1, 2048, 2048)):  # fmt: skip
+    for shape in (
+        (25, 199, 211),
+        (31, 67, 101),
+        (53, 509, 521),
+        (20, 1024, 1024),
+        (30, 1500, 1400),
+        (400, 128, 128),
+        (500, 64, 64),
+        (1, 2048, 2048),
+    ):
         name = " × ".join(map(str, shape))
         show(
             f"RL-TV iteration, {name} (pairs per standard stack)",
@@ -185,7 +193,8 @@ def jobs():
 
 PEAK = """
 import psutil, tifffile, rltv_fiji
-psf, options = tifffile.imread("psf.tif"), {"voxel_size_um": (0.2, 0.1, 0.1), "threads": 2, "max_iterations": 3}
+psf = tifffile.imread("psf.tif")
+options = {"voxel_size_um": (0.2, 0.1, 0.1), "threads": 2, "max_iterations": 3}
 rltv_fiji.deconvolve(tifffile.imread("image.tif", key=range(4))[:, :32, :32].copy(), psf[9:12], **options)
 before = psutil.Process().memory_info().rss
 image = tifffile.imread("image.tif")

@@ -11,9 +11,10 @@ INTRODUCTION = """# Options
 
 `python -m docs.make_options` writes this page from the table of commands.
 
-An option has the name shown here in macros and settings files. In a terminal it has dashes, as in `--voxel-size`. In Python it
-is a keyword, with the name in brackets where that differs. A list gives one value for each channel, unless its help says
-otherwise: repeat the option in a terminal. Lengths are in micrometres, wavelengths in nanometres, and axes in Z, Y, X order.
+An option has the name shown here in macros and settings files. In a terminal it has dashes, as in `--voxel-
+size`. In Python it is a keyword, with the name in brackets where that differs. A list gives one value for
+each channel, unless its help says otherwise: repeat the option in a terminal. Lengths are in micrometres,
+wavelengths in nanometres, and axes in Z, Y, X order.
 """
 
 
@@ -49,7 +50,8 @@ def page():
         known = [] if command.name == "deconvolve" else [option for option in options if option in shared]
         lines += [f"## {command.name}", "", f"{command.summary} {', '.join(calls)} in Fiji.", ""]
         rows = [
-            f"| `{image.name}` | image{', or a list' * image.many} | {'required' * image.required} | {image.help} |"
+            f"| `{image.name}` | image{', or a list' * image.many} | "
+            f"{'required' * image.required} | {image.help} |"
             for image in command.settings.inputs
         ]
         lines += table(rows + [row(option) for option in options if option not in known])

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import pairwise
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
@@ -71,8 +72,11 @@ class Convolution:
             self._idle[len(slab)].put(transform)
             return value
 
-        size = self._geometry.slab_planes
-        return map_threads(run, [planes[at : at + size] for at in range(0, len(planes), size)], self._threads)
+        count = min(
+            2 * math.ceil(len(planes) / self._geometry.slab_planes / 2), len(planes)
+        )  # even, to share
+        cuts = [len(planes) * index // count for index in range(count + 1)]
+        return map_threads(run, [planes[first:last] for first, last in pairwise(cuts)], self._threads)
 
     def _convolve(self, route: axial.Route) -> None:
         def share(index: int) -> None:

@@ -13,6 +13,7 @@ from rltv_fiji.compute.geometry import Geometry, Region
 from rltv_fiji.compute.planes import SlabTransform
 from rltv_fiji.compute.rows import Floats
 from rltv_fiji.compute.solver import Sums, spare_planes
+from rltv_fiji.compute.vector import WIDTH, whole_vectors
 from rltv_fiji.compute.voxel import BORDER, NO_WEIGHTS, Levels, Weights
 
 
@@ -20,8 +21,8 @@ class CpuSolver:
     def __init__(self, geometry: Geometry, threads: int) -> None:
         self._geometry = geometry
         self._convolution = Convolution(geometry, threads)
-        self._estimate = np.zeros(geometry.shape, np.float32)
-        self._roots = _RootPlanes(geometry.shape, spare_planes(geometry, threads))
+        self._estimate = np.zeros((*geometry.shape[:2], whole_vectors(geometry.shape[2])), np.float32)
+        self._roots = _RootPlanes(self._estimate.shape, spare_planes(geometry, threads))
         self._coverage, self._field = geometry.coverage, geometry.box()
         self._field_planes = range(self._field.front, self._field.back)
 
@@ -87,7 +88,7 @@ class CpuSolver:
         return sums
 
     def _rows(self) -> Floats:
-        return np.zeros((kernels.ROWS, self._geometry.lengths[1] + BORDER), np.float32)
+        return np.zeros((kernels.ROWS, whole_vectors(self._geometry.lengths[1]) + WIDTH), np.float32)
 
 
 class _RootPlanes:

@@ -1,4 +1,8 @@
-"""The CPU's work on a slab between its inverse and its next forward transform, row by row."""
+"""The CPU's work on a slab between its inverse and its next forward transform, row by row.
+
+Rows are worked in whole vectors, since a remainder costs as much as several. What lies past a row's end is
+never counted or transformed.
+"""
 
 import math
 
@@ -10,9 +14,10 @@ from rltv_fiji.compute.geometry import Box, Coverage
 from rltv_fiji.compute.jit import inlined, lean_kernel
 from rltv_fiji.compute.planes import read_pair, write_pair
 from rltv_fiji.compute.rows import Floats
-from rltv_fiji.compute.voxel import BORDER, ZERO, Levels, Weights
+from rltv_fiji.compute.voxel import BORDER, ONE, ZERO, Levels, Weights
 
-ROWS = 8  # of scratch, each a little longer than a row of the transform
+# The rows of scratch, each a little longer than a row of the transform. The first two hold a pair of rows.
+_SEEN, _DIVERGENCE, _BENDING, _FLUX_Y, _FLUX_X, _CHANGES, _TOTALS, ROWS = range(2, 10)
 
 
 @lean_kernel
@@ -90,34 +95,35 @@ def update_slab(
 def _compare_plane(
     pairs: Floats, image: Floats, field: Box, counted: Box, levels: Levels, seed: bool, rows: Floats
 ) -> float:
-    length, misfit, divergence = rows.shape[1] - BORDER, rows[2], 0.0
+    misfits = rows[_TOTALS]
+    _clear(misfits, 0, len(misfits))
     for j in range(len(pairs)):
-        read_pair(pairs[j], rows[0, :length], rows[1, :length])
+        read_pair(pairs[j], rows[0], rows[1])
         for y in range(2 * j, 2 * j + 2):
-            row = rows[y - 2 * j, :length]
+            row = rows[y - 2 * j]
             if not field.top <= y < field.bottom:
-                row[:] = 0
+                _clear(row, 0, len(row))
                 continue
-            recorded, values = image[y - field.top], row[field.left : field.right]
+            recorded, values = image[y - field.top], row[field.left :]
+            counts = ONE if counted.top <= y < counted.bottom else ZERO
             if seed:
-                for x in range(len(values)):
+                for x in range(len(recorded)):
                     values[x] = voxel.light(recorded[x], levels)
             else:
-                for x in range(len(values)):
+                for x in range(len(recorded)):
                     light = voxel.light(recorded[x], levels)
-                    values[x], misfit[x] = voxel.compare(light, values[x], levels.background)
-            row[: field.left] = 0
-            row[field.right :] = 0
-            if counted.top <= y < counted.bottom:
-                divergence += _sum(misfit[counted.left - field.left : counted.right - field.left])
-        write_pair(rows[0, :length], rows[1, :length], pairs[j])
-    return divergence
+                    values[x], misfit = voxel.compare(light, values[x], levels.background)
+                    misfits[x] += counts * misfit
+            _clear(row, 0, field.left)
+            _clear(row, field.right, len(row))
+        write_pair(rows[0], rows[1], pairs[j])
+    return _sum(misfits[counted.left - field.left : counted.right - field.left])
 
 
 @inlined
 def _update_plane(
     pairs: Floats,
-    roots: tuple[Floats, Floats, Floats, Floats, Floats],
+    roots: voxel.Planes,
     estimate: Floats,
     next_roots: Floats,
     coverage: Coverage,
@@ -128,47 +134,55 @@ def _update_plane(
     seed: bool,
     rows: Floats,
 ) -> tuple[float, float]:
-    (height, width), length = estimate.shape, rows.shape[1] - BORDER
-    seen, divergence, bending, moved = rows[2, :width], rows[3, :width], rows[4, :width], rows[5, :width]
-    rows[3:] = 0
-    change = total = 0.0
+    (height, padded), width = estimate.shape, len(coverage.column_of)
+    seen, divergence, bending = rows[_SEEN], rows[_DIVERGENCE], rows[_BENDING]
+    changes, totals = rows[_CHANGES], rows[_TOTALS]
+    for row in rows:
+        _clear(row, 0, len(row))
     for j in range(len(pairs)):
-        read_pair(pairs[j], rows[0, :length], rows[1, :length])
+        read_pair(pairs[j], rows[0], rows[1])
         for y in range(2 * j, 2 * j + 2):
-            rows[y - 2 * j, width if y < height else 0 :] = 0
+            values = rows[y - 2 * j]
+            _clear(values, width if y < height else 0, len(values))
             if y >= height:
                 continue
-            values, current, root = rows[y - 2 * j, :width], estimate[y], roots[2][y + BORDER, BORDER:]
+            current, root, next_root = estimate[y], roots[2][y + BORDER], next_roots[y + BORDER]
+            counts = ONE if counted.top <= y < counted.bottom else ZERO
             if y == 0 or coverage.row_of[y] != coverage.row_of[y - 1]:
+                table = coverage.table[z, coverage.row_of[y]]
                 for x in range(width):
-                    seen[x] = coverage.table[z, coverage.row_of[y], coverage.column_of[x]]
+                    seen[x] = table[np.uintp(coverage.column_of[x])]
             if seed:
-                for x in range(width):
-                    current[x] = values[x] = voxel.first_estimate(values[x], seen[x], levels)
+                for x in range(padded):
+                    current[x] = values[x] = first = voxel.first_estimate(values[x], seen[x], levels)
+                    next_root[x + BORDER] = math.sqrt(first)
+                    totals[x] += counts * first
             else:
-                _penalties(roots, y, width, weights, rows)
-                for x in range(width):
+                _penalties(roots, y, padded, weights, rows)
+                for x in range(padded):
                     old = current[x]
-                    new, values[x] = voxel.update(
-                        values[x], seen[x], root[x], old, divergence[x], bending[x], weights
+                    new, ahead = voxel.update(
+                        values[x], seen[x], root[x + BORDER], old, divergence[x], bending[x], weights
                     )
-                    current[x], moved[x] = new, abs(new - old)
-            _store_roots(values, next_roots[y + BORDER])
-            if counted.top <= y < counted.bottom:
-                change += _sum(moved[counted.left : counted.right])
-                total += _sum(current[counted.left : counted.right])
-        write_pair(rows[0, :length], rows[1, :length], pairs[j])
+                    current[x], values[x], next_root[x + BORDER] = new, ahead, math.sqrt(ahead)
+                    changes[x] += counts * abs(new - old)
+                    totals[x] += counts * new
+            _clear(values, width, padded)
+            for x in range(BORDER):
+                next_root[BORDER - 1 - x] = next_root[BORDER + x]
+                next_root[width + BORDER + x] = next_root[width + BORDER - 1 - x]
+        write_pair(rows[0], rows[1], pairs[j])
     for y in range(BORDER):
-        for x in range(width + 2 * BORDER):
+        for x in range(next_roots.shape[1]):
             next_roots[BORDER - 1 - y, x] = next_roots[BORDER + y, x]
             next_roots[height + BORDER + y, x] = next_roots[height + BORDER - 1 - y, x]
-    return change, total
+    return _sum(changes[counted.left : counted.right]), _sum(totals[counted.left : counted.right])
 
 
 @inlined
 def _penalties(roots: voxel.Planes, y: int, width: int, weights: Weights, rows: Floats) -> None:
-    """Rows 3 and 4 get the divergence and the bending. Row 6 carries the y flux from the row before."""
-    divergence, bending, flux_y, flux_x = rows[3], rows[4], rows[6], rows[7]
+    """The y flux is carried over from the row before."""
+    divergence, bending, flux_y, flux_x = rows[_DIVERGENCE], rows[_BENDING], rows[_FLUX_Y], rows[_FLUX_X]
     if weights.tv > 0:
         for x in range(width):
             along_z, along_y, flux_x[x + 1] = voxel.fluxes(roots[1], roots[2], roots[3], y, x, weights)
@@ -183,18 +197,14 @@ def _penalties(roots: voxel.Planes, y: int, width: int, weights: Weights, rows: 
 
 
 @inlined
-def _store_roots(values: Floats, row: Floats) -> None:
-    width = len(values)
-    for x in range(width):
-        row[x + BORDER] = math.sqrt(values[x])
-    for x in range(BORDER):
-        row[BORDER - 1 - x] = row[BORDER + x]
-        row[width + BORDER + x] = row[width + BORDER - 1 - x]
+def _clear(row: Floats, first: int, last: int) -> None:
+    for x in range(np.uintp(first), np.uintp(last)):
+        row[x] = 0
 
 
 @inlined
-def _sum(values: Floats) -> np.float32:
-    total = ZERO
+def _sum(values: Floats) -> float:
+    total = 0.0
     for x in range(len(values)):
         total += values[x]
     return total

@@ -11,13 +11,27 @@ from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import inlined, lean_kernel
 from rltv_fiji.compute.rows import Complexes, Floats, RowTransform, aligned_rows
-from rltv_fiji.compute.vector import WIDTH, Vector, load, pairs_of, prefetch, shuffle, store, times_i
+from rltv_fiji.compute.vector import (
+    WIDTH,
+    Vector,
+    load,
+    pairs_of,
+    prefetch,
+    shuffle,
+    store,
+    times_i,
+    whole_vectors,
+)
 
 _BLOCK = WIDTH // 2  # rows and frequencies that are turned together
 
 Block = tuple[Vector, ...]
 
 _reversed = shuffle(WIDTH - 2 - lane // 2 * 2 + lane % 2 for lane in range(WIDTH))
+_evens, _odds = (shuffle(range(start, 2 * WIDTH, 2)) for start in (0, 1))
+_weave_low, _weave_high = (
+    shuffle(start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)) for start in (0, WIDTH // 2)
+)
 _zip_low, _zip_high = (
     shuffle(start + lane // 4 * 2 + lane % 2 + lane // 2 % 2 * WIDTH for lane in range(WIDTH))
     for start in (0, WIDTH // 2)
@@ -32,39 +46,37 @@ def frequency_count(columns: int) -> int:
 class SlabTransform:
     """One thread's buffers and plans. `pairs[n, j, 2 * x + k]` is plane `n` at row `2 * j + k`, column `x`.
 
-    Spectra are `aligned_rows(planes * frequencies, rows)`: x frequency first. Neither direction is
-    normalised, and `forward` gives twice the transform.
+    Spectra are `aligned_rows(planes * frequencies, rows)`: x frequency first, in `RowTransform`'s order.
+    Neither direction is normalised, and `forward` gives twice the transform.
     """
 
     def __init__(self, planes: int, lengths: tuple[int, ...]) -> None:
         self._rows, self._columns = rows, columns = lengths
         pair_count = planes * -(-rows // _BLOCK) * _BLOCK // 2
+        pairs = aligned_rows(pair_count, whole_vectors(columns))
         # A block of frequencies and its mirror image may overhang a row at both ends.
-        pairs, along_x = aligned_rows(pair_count, columns), aligned_rows(pair_count, columns + 2 * _BLOCK)
+        along_x = aligned_rows(pair_count, columns + 2 * _BLOCK)
         self._turned_rows = turned = aligned_rows(planes * frequency_count(columns), rows)
         self.pairs, self._along_x, self._turned = (
             array.view(np.float32).reshape(planes, -1, 2 * array.shape[1])
             for array in (pairs, along_x, turned)
         )
-        spectra = aligned_rows(len(turned), rows)
-        self._forward_x = RowTransform(pairs, along_x, columns, -1, (0, _BLOCK))
-        self._inverse_x = RowTransform(along_x, pairs, columns, 1, (_BLOCK, 0))
-        self._forward_y = RowTransform(turned, spectra, rows, -1)
-        self._inverse_y = RowTransform(spectra, turned, rows, 1)
+        self._x_spectra = along_x[:, _BLOCK:]
+        self._x = RowTransform(pairs, self._x_spectra, columns)
+        self._y = RowTransform(turned, aligned_rows(len(turned), rows), rows)
+        self._zero = columns - columns // self._x.radix  # where frequency 0 lies
 
     def forward(self, spectra: Complexes) -> None:
-        self._forward_x()
-        _separate_pairs(self._along_x, self._turned, self._columns)
-        self._forward_y.use(self._turned_rows, spectra)
-        self._forward_y()
+        self._x.forward(self._x_spectra)
+        _separate_pairs(self._along_x, self._turned, self._zero, self._columns)
+        self._y.forward(spectra)
 
     def inverse(self, spectra: Complexes) -> None:
-        self._inverse_y.use(spectra, self._turned_rows)
-        self._inverse_y()
+        self._y.inverse(spectra)
         if self._rows % _BLOCK:
             self._turned_rows[:, self._rows :] = 0  # the rest of the last block
-        _join_pairs(self._turned, self._along_x, self._columns)
-        self._inverse_x()
+        _join_pairs(self._turned, self._along_x, self._zero, self._columns)
+        self._x.inverse(self._x_spectra)
 
     def load(self, planes: NDArray[Any]) -> None:
         """Put planes at the origin, with zeros around them."""
@@ -82,29 +94,33 @@ class SlabTransform:
 
 @inlined
 def read_pair(pair: Floats, first: Floats, second: Floats) -> None:
-    for x in range(len(first)):
-        first[x] = pair[2 * x]
-        second[x] = pair[2 * x + 1]
+    for x in range(0, len(pair) // 2 - WIDTH + 1, WIDTH):
+        left, right = load(pair, 2 * x), load(pair, 2 * x + WIDTH)
+        store(first, x, _evens(left, right))
+        store(second, x, _odds(left, right))
 
 
 @inlined
 def write_pair(first: Floats, second: Floats, pair: Floats) -> None:
-    for x in range(len(first)):
-        pair[2 * x] = first[x]
-        pair[2 * x + 1] = second[x]
+    for x in range(0, len(pair) // 2 - WIDTH + 1, WIDTH):
+        evens, odds = load(first, x), load(second, x)
+        store(pair, 2 * x, _weave_low(evens, odds))
+        store(pair, 2 * x + WIDTH, _weave_high(evens, odds))
 
 
 @lean_kernel
-def _separate_pairs(along_x: Floats, turned: Floats, columns: int) -> None:
+def _separate_pairs(along_x: Floats, turned: Floats, zero: int, columns: int) -> None:
     for n in range(len(turned)):
         pairs, out = along_x[n], turned[n]
-        for row in pairs:  # frequency `columns` is frequency 0
-            row[WIDTH + 2 * columns], row[WIDTH + 2 * columns + 1] = row[WIDTH], row[WIDTH + 1]
+        for row in pairs:  # frequency 0 is its own mirror image
+            for part in (WIDTH, WIDTH + 1):
+                row[part + 2 * columns] = row[part + 2 * zero]
         for j in range(0, len(pairs), _BLOCK // 2):
             for start in range(0, len(out), _BLOCK):
                 k = min(start, len(out) - _BLOCK)
-                rows = _separated(pairs[j], k, columns) + _separated(pairs[j + 1], k, columns)
-                more = _separated(pairs[j + 2], k, columns) + _separated(pairs[j + 3], k, columns)
+                places = _places(k, zero, columns)
+                rows = _separated(pairs[j], places) + _separated(pairs[j + 1], places)
+                more = _separated(pairs[j + 2], places) + _separated(pairs[j + 3], places)
                 for line in _transposed(rows + more):
                     store(out[k], 4 * j, line)
                     prefetch(out[k], 4 * j + WIDTH)
@@ -112,24 +128,36 @@ def _separate_pairs(along_x: Floats, turned: Floats, columns: int) -> None:
 
 
 @lean_kernel
-def _join_pairs(turned: Floats, along_x: Floats, columns: int) -> None:
+def _join_pairs(turned: Floats, along_x: Floats, zero: int, columns: int) -> None:
     for n in range(len(turned)):
         source, pairs = turned[n], along_x[n]
         for j in range(0, len(pairs), _BLOCK // 2):
             for start in range(0, len(source), _BLOCK):
                 k = min(start, len(source) - _BLOCK)
+                plus, minus = _places(k, zero, columns)
                 lines = _two_lines(source, k, j) + _two_lines(source, k + 2, j)
                 rows = _transposed(lines + _two_lines(source, k + 4, j) + _two_lines(source, k + 6, j))
                 for pair in range(_BLOCK // 2):
                     first, second = rows[2 * pair], times_i(rows[2 * pair + 1])
-                    store(pairs[j + pair], _mirror_of(k, columns), _mirrored(first - second))
-                    store(pairs[j + pair], WIDTH + 2 * k, first + second)
+                    store(pairs[j + pair], minus, _mirrored(first - second))
+                    store(pairs[j + pair], plus, first + second)
 
 
 @inlined
-def _separated(pair: Floats, k: int, columns: int) -> tuple[Vector, Vector]:
-    """A block of frequencies from `k` on, of each of the two real rows."""
-    plus, minus = load(pair, WIDTH + 2 * k), _mirrored(load(pair, _mirror_of(k, columns)))
+def _places(k: int, zero: int, columns: int) -> tuple[int, int]:
+    """Where in a row the block of the kept frequencies from `k` on lies, and where their negatives do.
+
+    What lies before frequency 0 is its own mirror image, and so is what follows it. Half of each is kept.
+    """
+    half = zero // 2
+    plus, minus = (k, zero - 1 - k) if k < half else (half + k, columns + half - k)
+    return WIDTH + 2 * plus, WIDTH + 2 * (minus - _BLOCK + 1)
+
+
+@inlined
+def _separated(pair: Floats, places: tuple[int, int]) -> tuple[Vector, Vector]:
+    """A block of frequencies of each of the two real rows."""
+    plus, minus = load(pair, places[0]), _mirrored(load(pair, places[1]))
     return plus + minus, times_i(minus - plus)
 
 
@@ -138,11 +166,6 @@ def _two_lines(source: Floats, k: int, j: int) -> tuple[Vector, Vector]:
     prefetch(source[k], 4 * j + WIDTH)
     prefetch(source[k + 1], 4 * j + WIDTH)
     return load(source[k], 4 * j), load(source[k + 1], 4 * j)
-
-
-@inlined
-def _mirror_of(k: int, columns: int) -> int:
-    return WIDTH + 2 * (columns - k - _BLOCK + 1)
 
 
 @inlined

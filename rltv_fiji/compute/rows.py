@@ -18,84 +18,104 @@ def aligned_rows(count: int, length: int) -> Complexes:
 
 
 class RowTransform:
-    """Transforms `length` numbers of each row, from column `start` of its array. `sign` is the exponent's.
+    """Between the first `length` numbers of each row of `values`, and those of some spectra.
 
-    FFTW transforms every radix-th number, a quick length, and one pass of butterflies joins these.
+    One pass of butterflies cuts a row into `radix` parts of a quick length, which FFTW transforms. The
+    spectrum stays in these parts, since a convolution needs no order. Part `j` has the frequencies
+    `radix * m + (j + 1) % radix`, so the last part begins with frequency 0.
     """
 
-    def __init__(
-        self, source: Complexes, target: Complexes, length: int, sign: int, starts: tuple[int, int] = (0, 0)
-    ) -> None:
-        self._length, self._radix, self._starts = length, radix_of(length), starts
-        direction = "FFTW_FORWARD" if sign < 0 else "FFTW_BACKWARD"
+    def __init__(self, values: Complexes, spectra: Complexes, length: int) -> None:
+        self._length, self.radix = length, radix_of(length)
+        self._floats, self._parts = values.view(np.float32), self._in_parts(values)
         # Measured plans differ from run to run, and the results' last digits with them.
-        self._plan = pyfftw.FFTW(*self._views(source, target), (2,), direction, ("FFTW_ESTIMATE",))
-        self._target = target.view(np.float32)
-        turns = sign * 2j * np.pi * np.arange(self._radix)[:, None]
-        twiddles = np.exp(turns * np.arange(length // self._radix) / length).ravel()
-        self._twiddles = np.array([twiddles.real, twiddles.imag], np.float32).repeat(2, axis=1)
-        self._roots = np.exp(turns / self._radix).astype(np.complex64).view(np.float32)
-        self._scratch = pyfftw.empty_aligned(self._radix * WIDTH, np.float32, n=64)
+        flags = ("FFTW_ESTIMATE",)
+        self._forward = pyfftw.FFTW(self._parts, self._in_parts(spectra), (2,), "FFTW_FORWARD", flags)
+        self._inverse = pyfftw.FFTW(self._in_parts(spectra), self._parts, (2,), "FFTW_BACKWARD", flags)
+        turns = 2j * np.pi * np.arange(self.radix)[:, None]
+        twiddles = np.exp(turns * np.arange(length // self.radix) / length).ravel()
+        roots = np.exp(turns * np.arange(self.radix) / self.radix)
+        self._tables = {
+            inverse: (
+                np.array([twiddles.real, sign * twiddles.imag], np.float32).repeat(2, axis=1),
+                np.dstack([roots.real, sign * roots.imag]).astype(np.float32),
+                pyfftw.empty_aligned(self.radix * WIDTH, np.float32, n=64),
+            )
+            for inverse, sign in ((False, -1), (True, 1))
+        }
 
-    def use(self, source: Complexes, target: Complexes) -> None:
-        """Other arrays, laid out as the first."""
-        self._plan.update_arrays(*self._views(source, target))
-        self._target = target.view(np.float32)
+    def forward(self, spectra: Complexes) -> None:
+        """`spectra` is laid out as the first was. The values are lost."""
+        self._butterflies(inverse=False)
+        self._forward.update_arrays(self._parts, self._in_parts(spectra))
+        self._forward.execute()
 
-    def __call__(self) -> None:
-        self._plan.execute()
-        if self._radix > 1:
-            _join(self._target, 2 * self._starts[1], self._twiddles, self._roots, self._scratch)
+    def inverse(self, spectra: Complexes) -> None:
+        self._inverse.update_arrays(self._in_parts(spectra), self._parts)
+        self._inverse.execute()
+        self._butterflies(inverse=True)
 
-    def _views(self, *arrays: Complexes) -> tuple[Complexes, Complexes]:
-        source, target = (
-            rows[:, at : at + self._length] for rows, at in zip(arrays, self._starts, strict=True)
-        )
-        count, radix = len(source), self._radix
-        return source.reshape(count, -1, radix).transpose(0, 2, 1), target.reshape(count, radix, -1)
+    def _butterflies(self, inverse: bool) -> None:
+        if self.radix > 1:
+            _butterflies(self._floats, inverse, *self._tables[inverse])
+
+    def _in_parts(self, rows: Complexes) -> Complexes:
+        return rows[:, : self._length].reshape(len(rows), self.radix, -1)
 
 
 @lean_kernel
-def _join(rows: Floats, start: int, twiddles: Floats, roots: Floats, scratch: Floats) -> None:
+def _butterflies(rows: Floats, inverse: bool, twiddles: Floats, roots: Floats, scratch: Floats) -> None:
     # With the radix a constant, the butterfly unrolls. The casts spare Numba from compiling it four times.
     if len(roots) == 3:
-        _butterflies(rows, start, np.intp(3), twiddles, roots, scratch)
+        _of_radix(rows, inverse, np.intp(3), twiddles, roots, scratch)
     elif len(roots) == 5:
-        _butterflies(rows, start, np.intp(5), twiddles, roots, scratch)
+        _of_radix(rows, inverse, np.intp(5), twiddles, roots, scratch)
     elif len(roots) == 7:
-        _butterflies(rows, start, np.intp(7), twiddles, roots, scratch)
+        _of_radix(rows, inverse, np.intp(7), twiddles, roots, scratch)
     else:
-        _butterflies(rows, start, np.intp(9), twiddles, roots, scratch)
+        _of_radix(rows, inverse, np.intp(9), twiddles, roots, scratch)
 
 
 @inlined
-def _butterflies(
-    rows: Floats, start: int, radix: int, twiddles: Floats, roots: Floats, scratch: Floats
+def _of_radix(
+    rows: Floats, inverse: bool, radix: int, twiddles: Floats, roots: Floats, scratch: Floats
 ) -> None:
     """Parts `s` and `radix - s` share their cosines and sines, so they are added and subtracted first."""
     part, half = twiddles.shape[1] // radix, radix // 2
     for y in range(len(rows)):
         row = rows[y]
         for at in range(0, part, WIDTH):
-            first = total = load(row, start + at)
+            first = total = load(row, (radix - 1) * part + at if inverse else at)
             for s in range(1, half + 1):
-                up = _twiddled(row, start, s * part + at, twiddles)
-                down = _twiddled(row, start, (radix - s) * part + at, twiddles)
+                up = _read(row, inverse, s * part + at, part, twiddles)
+                down = _read(row, inverse, (radix - s) * part + at, part, twiddles)
                 store(scratch, s * WIDTH, up + down)
                 store(scratch, (radix - s) * WIDTH, times_i(up - down))
                 total = total + (up + down)
-            store(row, start + at, total)
+            store(row, at if inverse else (radix - 1) * part + at, total)
             for j in range(1, half + 1):
                 even, odd = first, pairs_of(0, 0)
                 for s in range(1, half + 1):
-                    cosine, sine = roots[s * j % radix, 0], roots[s * j % radix, 1]
+                    cosine, sine = roots[j, s, 0], roots[j, s, 1]
                     even = even + pairs_of(cosine, cosine) * load(scratch, s * WIDTH)
                     odd = odd + pairs_of(sine, sine) * load(scratch, (radix - s) * WIDTH)
-                store(row, start + j * part + at, even + odd)
-                store(row, start + (radix - j) * part + at, even - odd)
+                _write(row, inverse, j * part + at, part, twiddles, even + odd)
+                _write(row, inverse, (radix - j) * part + at, part, twiddles, even - odd)
 
 
 @inlined
-def _twiddled(row: Floats, start: int, at: int, twiddles: Floats) -> Vector:
-    values = load(row, start + at)
+def _read(row: Floats, inverse: bool, at: int, part: int, twiddles: Floats) -> Vector:
+    return _twiddled(load(row, at - part), twiddles, at) if inverse else load(row, at)
+
+
+@inlined
+def _write(row: Floats, inverse: bool, at: int, part: int, twiddles: Floats, values: Vector) -> None:
+    if inverse:
+        store(row, at, values)
+    else:
+        store(row, at - part, _twiddled(values, twiddles, at))
+
+
+@inlined
+def _twiddled(values: Vector, twiddles: Floats, at: int) -> Vector:
     return values * load(twiddles[0], at) + times_i(values) * load(twiddles[1], at)

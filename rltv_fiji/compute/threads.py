@@ -2,12 +2,13 @@
 
 import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -27,12 +28,31 @@ def allowed_threads() -> int:
 def map_threads(
     work: Callable[[Item], Value], items: Iterable[Item], threads: int | None = None
 ) -> list[Value]:
-    """`work` for each item, in order. `work` must not call this function with more than one thread."""
-    items = list(items)
+    """`work` for each item, in order. The caller works too: waking a thread can cost more than an item does."""
+    waiting = deque(enumerate(items))
+    values: list[Any] = [None] * len(waiting)
     threads = threads or allowed_threads()
-    if min(threads, len(items)) <= 1:
-        return [work(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(work, items))
+
+    def drain() -> None:
+        try:
+            while waiting:
+                try:
+                    index, item = waiting.popleft()
+                except IndexError:  # another thread took the last
+                    return
+                values[index] = work(item)
+        finally:
+            waiting.clear()  # after an error, nothing more is begun
+
+    helpers = [_pool(threads - 1, os.getpid()).submit(drain) for _ in range(min(threads, len(waiting)) - 1)]
+    try:
+        drain()
+    finally:
+        begun = [helper for helper in helpers if not helper.cancel()]
+        wait(begun)
+    for helper in begun:
+        helper.result()
+    return values
 
 
 @cache

@@ -37,6 +37,11 @@ class _VectorModel(models.PrimitiveModel):
 _VECTOR = _VectorType("Vector")
 
 
+def whole_vectors(count: int) -> int:
+    """`count` floats, rounded up."""
+    return -(-count // WIDTH) * WIDTH
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     floats = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.bitcast(builder.gep(floats, [arguments[1]]), _LLVM_TYPE.as_pointer())

@@ -11,7 +11,8 @@ from rltv_fiji.settings.work import WorkOptions
 
 PSF = ImageInput(
     "psf", "PSF",
-    "The point spread function: one for all channels, or one for each. With none, it is modelled from the optics.",
+    "The point spread function: one for all channels, or one for each. With none, it is "
+    "modelled from the optics.",
     required=False, many=True,
 )  # fmt: skip
 TRUTH = ImageInput("truth", "Truth", "The known object of a simulation, to measure errors against.", False)
@@ -39,8 +40,8 @@ class MethodOptions(Settings):
 
     method: Literal["auto", "rl", "rltv", "map"] = option(
         "auto", "Method",
-        "auto chooses the regularisers from the image; rl is plain Richardson-Lucy, rltv adds total variation "
-        "and map adds maximum entropy.",
+        "auto chooses the regularisers from the image; rl is plain Richardson-Lucy, rltv adds total "
+        "variation and map adds maximum entropy.",
     )  # fmt: skip
     lambda_: Weights = option(
         None,

@@ -57,14 +57,25 @@ def test_back_projection_is_the_adjoint_and_coverage_that_of_the_field(seed):
     np.testing.assert_allclose(table[:, rows][:, :, columns], seen, atol=1e-5)
 
 
-@pytest.mark.parametrize("length", [1, 7, 48, 112, 288, 560, 600, 1080, 1021])
-@pytest.mark.parametrize("sign", [-1, 1])
-def test_rows_transform_as_numpys_at_every_radix(length, sign):
-    source, target = aligned_rows(3, length), aligned_rows(3, length + 8)
-    source[:] = np.random.default_rng(length).normal(size=(*source.shape, 2)) @ [1, 1j]
-    expected = np.fft.fft(source[:, :length]) if sign < 0 else np.fft.ifft(source[:, :length], norm="forward")
-    RowTransform(source, target, length, sign, (0, 8))()
-    np.testing.assert_allclose(target[:, 8 : 8 + length], expected, atol=1e-4)
+@pytest.mark.parametrize("length", [1, 7, 48, 112, 288, 560, 1000, 1080, 1021])
+def test_rows_transform_as_numpys_at_every_radix(length):
+    given = np.random.default_rng(length).normal(size=(3, length, 2)) @ [1, 1j]
+    values, spectra = aligned_rows(3, length), aligned_rows(3, length)
+    transform = RowTransform(values, spectra, length)
+    values[:, :length] = given
+    transform.forward(spectra)
+    order = np.roll(np.arange(length).reshape(-1, transform.radix).T, -1, axis=0).ravel()
+    np.testing.assert_allclose(spectra[:, :length], np.fft.fft(given)[:, order], atol=1e-4)
+    transform.inverse(spectra)
+    np.testing.assert_allclose(values[:, :length] / length, given, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(48, 112), (560, 1080), (1000, 360), (3, 1021)])
+def test_long_rows_of_every_radix_convolve_as_scipy_does(shape):
+    rng = np.random.default_rng(0)
+    stack, psf = rng.random((2, *shape)).astype("f4"), rng.random((3, 3, 5)).astype("f4") / 20
+    found = applied(Geometry(stack.shape, psf, periodic=True), stack, Convolution.blur)
+    np.testing.assert_allclose(found, ndimage.convolve(stack, psf, mode="wrap"), atol=1e-5)
 
 
 def test_log_is_numpys():
