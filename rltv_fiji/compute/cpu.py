@@ -5,6 +5,7 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rltv_fiji.compute import kernels
@@ -99,13 +100,13 @@ class _RootPlanes:
         depth, height, width = shape
         self.pool = np.zeros((depth + spare, height + 2 * BORDER, width + 2 * BORDER), np.float32)
         self._mirrored = np.pad(np.arange(depth), BORDER, "symmetric")
+        self._reader_counts = np.bincount(sliding_window_view(self._mirrored, 2 * BORDER + 1).ravel())
         self._new = np.arange(depth)
         self._lock = Lock()
 
     def begin_sweep(self) -> None:
         self._old = self._new[self._mirrored]
-        windows = np.lib.stride_tricks.sliding_window_view(self._old, 2 * BORDER + 1)
-        self._readers = np.bincount(windows.ravel(), minlength=len(self.pool)).tolist()
+        self._readers = np.bincount(self._new, self._reader_counts, len(self.pool)).tolist()
         self._free = [place for place, readers in enumerate(self._readers) if not readers]
 
     def take(self, slab: range) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

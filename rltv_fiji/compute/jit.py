@@ -32,7 +32,8 @@ def lean_kernel(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A function that is compiled into the kernels that call it. Python cannot call it."""
-    return numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(forceinline=True, **options)(function)
 
 
 class _Announcer(event.Listener):

@@ -28,7 +28,7 @@ def allowed_threads() -> int:
 def map_threads(
     work: Callable[[Item], Value], items: Iterable[Item], threads: int | None = None
 ) -> list[Value]:
-    """`work` for each item, in order. The caller works too: waking a thread can cost more than an item does."""
+    """`work` for each item, in order. The caller works too, so that no thread wakes only to wait again."""
     waiting = deque(enumerate(items))
     values: list[Any] = [None] * len(waiting)
     threads = threads or allowed_threads()
