@@ -141,6 +141,6 @@ def _slider(runs: list[Run], iterates: Iterates, result: Volume) -> Volume:
                 stacks[slot, run.channel] = LazyStack(iterates.get(own, run.channel), 0, 0)
             shown.append(str(own))
             taus.append(f"{run.done.steps[own - 1].tau if own else 0:.3g}")
-        labels.append(f"iteration {'/'.join(shown)}, τ {'/'.join(taus)}")
+        labels.append(f"iteration {' | '.join(shown)}, τ {' | '.join(taus)}")
     pixels = Gathered((len(labels), *result.shape[1:]), stacks.__getitem__)
     return replace(result, pixels=pixels, frame_labels=tuple(labels), frame_interval_s=None)

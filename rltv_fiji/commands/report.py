@@ -48,7 +48,7 @@ def render_report(outcome: "Deconvolution") -> str:
         plots={plot.title: _png(partial(draw_plot, plot)) for plot in outcome.plots.values() if plot.curves},
         methods=paragraph,
         references=references(paragraph),
-        settings=outcome.recorded(),
+        settings={"psf": ", ".join(outcome.psf_names) or "modelled from the optics"} | outcome.recorded(),
     )
 
 

@@ -127,8 +127,8 @@ def use_iterate(call: Call) -> None:
     if frame > window.frames:
         raise InputError(f"The option 'frame' is {frame}, but '{window.title}' has {window.frames}.")
     label, settings = str(labels[frame - 1]), window.record.get("settings")
-    numbers = re.match(r"iteration ([\d/]+),", label)
-    counts = [int(number) for number in numbers[1].split("/")] if numbers else []
+    numbers = re.match(r"iteration ([\d |]+),", label)
+    counts = [int(number) for number in numbers[1].split("|")] if numbers else []
     settings = _with_counts(settings, counts, window) if counts and isinstance(settings, dict) else None
 
     def copy(monitor: Monitor) -> JavaObject:

@@ -1,5 +1,6 @@
 """Work on a Python thread, while the command's own thread moves ImageJ's progress bar and watches for Esc."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -32,6 +33,12 @@ def run_job(
         except BaseException as error:
             future.set_exception(error)
 
+    def log_compiling(record: logging.LogRecord) -> bool:
+        messages.append(Message(record.getMessage()))
+        return False
+
+    compiling = logging.getLogger("rltv_fiji.compile")
+    compiling.addFilter(log_compiling)
     thread = threading.Thread(target=run, name="rltv-job")
     thread.start()
     try:
@@ -51,5 +58,6 @@ def run_job(
                 ij.showProgress(int(100 * fraction), 102)  # this form also shows in a macro's batch mode
     finally:
         stop.set()
+        compiling.removeFilter(log_compiling)
         ij.showProgress(1, 1)
         ij.showStatus("")

@@ -87,9 +87,7 @@ class Request:
         settings = self.settings if part else self._with_iterates(next(iter(images.values()), None))
         output, inputs = self.files.output, self._input_files()
         if output:
-            iterates = "iterations" in type(settings).model_fields
-            is_image = iterates or output.suffix.lower() not in (".csv", ".png")
-            check_destination(output, is_image, self.files, inputs)
+            check_destination(output, bool(self.command.image), self.files, inputs)
         outcome = run_command(self.command, images, settings, monitor)
         if outcome.settings and self.keeps_by_default:
             outcome.settings = outcome.settings.replace(keep=None)

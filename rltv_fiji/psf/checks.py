@@ -14,6 +14,7 @@ from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Optics, Spacing, Stack
 
 _FULL_SCALES = {2**bits - 1 for bits in (8, 10, 12, 14, 15, 16)}
+_WIDEST_PIXEL_UM = 25
 
 
 def saturation_level(stack: Stack, top: float | None) -> float | None:
@@ -30,15 +31,6 @@ def saturation_level(stack: Stack, top: float | None) -> float | None:
     lower = min(0.95 * highest, highest - 1)
     just_below = sum(np.count_nonzero(plane >= lower) for plane in stack) - at_top
     return highest if highest in _FULL_SCALES or (highest > 100 and at_top > 2 * just_below) else None
-
-
-def check_saturation(stack: Stack, top: float | None, monitor: Monitor) -> None:
-    if (level := saturation_level(stack, top)) is not None:
-        count = sum(np.count_nonzero(plane >= level) for plane in stack)
-        monitor.warn(
-            f"{count:,} voxel(s) ({100 * count / stack.size:.2g}%) are saturated at {level:g}. Their true "
-            "brightness is lost, so the result is not quantitative near them."
-        )
 
 
 def nyquist_um(optics: Optics) -> Spacing | None:
@@ -60,6 +52,12 @@ def check_sampling(
     psf: Stack, voxel: Spacing | None, optics: Optics, shape: Sequence[int], monitor: Monitor
 ) -> None:
     """Judge by the optics where they are known, and else by the PSF: a width needs about two voxels."""
+    if voxel and shape[0] > 1 and voxel[0] == voxel[1] < voxel[2] / 1.2:
+        monitor.warn(f"The voxel size {spell(voxel)} µm looks like X, Y, Z; its order must be Z, Y, X.")
+    if voxel and voxel[2] > _WIDEST_PIXEL_UM:
+        monitor.warn(
+            f"A pixel of {voxel[2]:g} µm is unlikely; voxel sizes are in micrometres, not nanometres."
+        )
     limit = nyquist_um(optics) if voxel else None
     if voxel and limit:
         excess = np.divide(voxel, limit) / 1.05

@@ -106,8 +106,8 @@ class Settings(BaseModel):
     @classmethod
     def _explain(cls, error: ValidationError) -> str:
         problems = error.errors()
-        # A union reports each of its branches; one that only says "wrong kind of value" helps least.
-        problem = min(problems, key=lambda p: p["type"].endswith("_type"))
+        # A mistyped name explains a missing one. Of a union's branches, "wrong kind of value" helps least.
+        problem = min(problems, key=lambda p: (p["type"] != "extra_forbidden", p["type"].endswith("_type")))
         reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if not problem["loc"]:
             return f"{reason}."

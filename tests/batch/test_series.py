@@ -87,7 +87,9 @@ def test_each_iterate_is_the_result_of_stopping_there():
     image = np.stack([recorded(seed=seed) for seed in range(2)])
     options = FIXED | {"axes": "CZYX", "remove_background": True}
     iterates = restored(image, keep_every=2, **options | {"iterations": (5, 2)}).images["iterates"]
-    assert [label.split(",")[0] for label in iterates.frame_labels] == [f"iteration {n}/2" for n in (2, 4, 5)]
+    assert [label.split(",")[0] for label in iterates.frame_labels] == [
+        f"iteration {n} | 2" for n in (2, 4, 5)
+    ]
     for pixels, count in zip(iterates.to_array(), (2, 4, 5), strict=True):
         np.testing.assert_array_equal(pixels, restored(image, **options | {"iterations": (count, 2)}).image)
 

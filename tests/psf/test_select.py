@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.psf.checks import check_saturation, nyquist_um
+from rltv_fiji.psf.checks import check_sampling, nyquist_um, saturation_level
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.optics import resolve_optics
 from rltv_fiji.psf.select import psfs_for
@@ -132,24 +132,23 @@ def test_a_psf_of_other_optics_is_reported(given, warns):
 
 
 @pytest.mark.parametrize(
-    ("clipped_at", "dtype", "top", "warns"),
+    ("clipped_at", "dtype", "top", "saturated"),
     [(255, "u1", None, True), (4095, "u2", None, True), (1000, "u2", 1000, True), (3000, "f4", None, True),
      (65535, "u2", None, False), (65535, "f4", 65535, False)],
 )  # fmt: skip
-def test_saturation_is_reported(clipped_at, dtype, top, warns):
-    monitor = quiet()
-    check_saturation(
-        record(9000 * gaussian((16, 32, 32), (3, 3, 3)), top=clipped_at).astype(dtype), top, monitor
-    )
-    assert (f"saturated at {clipped_at}" in said(monitor)) == warns == bool(monitor.log)
+def test_saturation_is_found(clipped_at, dtype, top, saturated):
+    stack = record(9000 * gaussian((16, 32, 32), (3, 3, 3)), top=clipped_at).astype(dtype)
+    assert saturation_level(stack, top) == (clipped_at if saturated else None)
 
 
 def test_flat_and_dim_stacks_are_not_saturated():
+    dim = np.random.default_rng(0).poisson(0.3, (9, 99, 99))
+    for stack in (np.zeros((4, 9, 9)), np.full((4, 9, 9), 500), dim):
+        assert saturation_level(stack, None) is None
+
+
+@pytest.mark.parametrize(("voxel", "hint"), [((0.1, 0.1, 0.25), "Z, Y, X"), ((200, 80, 80), "nanometres")])
+def test_a_mistyped_voxel_size_gets_a_hint(voxel, hint):
     monitor = quiet()
-    for stack in (
-        np.zeros((4, 9, 9)),
-        np.full((4, 9, 9), 500),
-        np.random.default_rng(0).poisson(0.3, (9, 99, 99)),
-    ):
-        check_saturation(stack, None, monitor)
-    assert not monitor.log
+    check_sampling(gaussian((15, 15, 15), (2, 2, 2)), voxel, Optics(), (9, 9, 9), monitor)
+    assert hint in said(monitor)

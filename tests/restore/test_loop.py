@@ -154,3 +154,13 @@ def test_both_penalties_settle_under_a_psf_narrower_than_a_pixel():
     psf = scenes.gaussian((1, 3, 3), (1, 0.3, 0.3))[0]
     result = rltv_fiji.deconvolve(image, psf, lambda_=0.035, roughness=0.02, floor=0, iterations=40)
     assert result.history["tau"][-1] < 1e-3 and result.image.max() < image.max()
+
+
+@pytest.mark.parametrize("threads", [3, 16])
+def test_many_threads_over_many_slabs_change_no_bit(threads, monkeypatch):
+    monkeypatch.setattr("rltv_fiji.compute.geometry._SLAB_PIXELS", 5000)
+    image = np.tile(IMAGE, (12, 1, 1))
+    options = {"voxel_size_um": scenes.VOXEL, "lambda_": 0.01, "roughness": 0.01, "floor": 1, "iterations": 6}
+    one, many = (rltv_fiji.deconvolve(image, PSF, threads=count, **options) for count in (1, threads))
+    np.testing.assert_array_equal(one.image, many.image)
+    np.testing.assert_array_equal(one.history["tau"], many.history["tau"])
