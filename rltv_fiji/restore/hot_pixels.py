@@ -22,14 +22,12 @@ def repair_hot_pixels(stack: Stack, detector: Detector, threads: int | None = No
     """
     if not detector.reliable:
         return stack, 0
-    native = stack.dtype.isnative and stack.dtype.char not in "e?g"
     room = int(_CROWD * stack.size / len(stack)) + 8
 
     def find(z: int) -> NDArray[np.float64]:
         found = np.empty((4 * room, 3))
-        plane = np.ascontiguousarray(stack[z], dtype=None if native else np.float32).view()
-        plane.flags.writeable = False  # so that one compiled kernel serves files and arrays
-        return found[: _find(plane, detector.gain, detector.offset, found)].copy()
+        plane = np.array(stack[z], np.float32, order="C")  # so that one compiled kernel serves every image
+        return found[: _find(plane, float(detector.gain), float(detector.offset), found)].copy()
 
     planes = map_threads(find, range(len(stack)), threads)
     z = np.repeat(np.arange(len(stack)), [len(found) for found in planes])

@@ -45,7 +45,7 @@ def survey(stack: Pixels) -> Survey:
         rows = y_cuts[y * band : (y + 1) * band + 1]
         slab = stack[z_cuts[z] : z_cuts[z + 1], rows[0] : rows[-1]]
         with np.errstate(invalid="ignore"):
-            mean = slab.sum(0, dtype=np.float64) / len(slab)
+            mean = np.ascontiguousarray(slab.sum(0, dtype=np.float64) / len(slab))
         if not np.isfinite(mean).all():
             raise InputError(
                 f"The image has NaN or infinite pixels, the first in or just after plane {z_cuts[z] + 1}; "

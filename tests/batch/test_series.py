@@ -48,7 +48,7 @@ def test_planes_run_side_by_side_on_few_solvers_with_the_same_numbers(monkeypatc
     )
     np.testing.assert_array_equal(together_run.image, in_turn.image)
     np.testing.assert_array_equal(together_run.history["frame"], np.repeat(np.arange(1, 13), 6))
-    assert len(made) == 2 and callers == {threading.current_thread()}
+    assert len(made) == 2 and len(callers) == 1 and not callers & met
 
 
 @pytest.mark.parametrize(
