@@ -50,10 +50,13 @@ def compare(folder):
     print(f"{'64 × 512 × 512, CPU ms':24}{'ours':>8}{'tifffile':>10}")
     for name, (ours, theirs) in jobs.items():
         print(f"{name:24}{best_ms(ours):8.0f}{best_ms(theirs):10.0f}")
-    for name in ("out.ome.tif", "out.ome.zarr"):
-        write, read = partial(write_volume, Volume.from_array(result)), lambda path: read_volume(path).stack()
-        for verb, job in (("write", write), ("read", read)):
-            print(f"{verb + ' ' + name[4:]:24}{best_ms(partial(job, folder / name)):8.0f}")
+    write_volume(Volume.from_array(result[:1]), folder / "first.ome.zarr")  # imports Zarr
+    for suffix in ("ome.tif", "ome.zarr"):
+        path = folder / f"out.{suffix}"
+        print(
+            f"{'write ' + suffix:24}{best_ms(partial(write_volume, Volume.from_array(result), path), 1):8.0f}"
+        )
+        print(f"{'read ' + suffix:24}{best_ms(lambda path=path: read_volume(path).stack()):8.0f}")
 
 
 def copy_in_tiles(source, target):

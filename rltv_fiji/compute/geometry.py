@@ -14,7 +14,7 @@ Region = tuple[slice, ...]
 
 # Of the planes that the PSF sees beyond the field, the share that is estimated. More restores no better.
 _AXIAL_SHARE = 0.2
-_SLAB_PIXELS = 300_000  # enough to outweigh the calls from Python, and few enough for the cache
+_SLAB_PIXELS = 200_000  # enough to outweigh the calls from Python, and few enough for the cache
 
 
 class Coverage(NamedTuple):
