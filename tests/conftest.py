@@ -7,7 +7,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def skip_outside_ci(reason):
-    """CI provides Java and a display, so there a missing one is a failure."""
+    """CI provides the real data, Java and a display, so there a missing one is a failure."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
@@ -16,7 +16,7 @@ def data():
     """The folder of real microscopy files."""
     folder = Path(os.environ.get("RLTV_FIJI_TEST_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("No real microscopy files: set RLTV_FIJI_TEST_DATA to their folder.")
+        skip_outside_ci("No real microscopy files: set RLTV_FIJI_TEST_DATA to their folder.")
     return folder
 
 
