@@ -25,6 +25,7 @@ class Trial:
     recipe: Recipe  # with its best count
     counts: Sequence[int]
     errors: Sequence[float]
+    dims: bool = False  # whether it loses too much light at its best count
 
     @property
     def error(self) -> float:
@@ -58,9 +59,13 @@ class Search:
             if not self._improves(floor=floor):
                 break
             self._base = replace(self._base, floor=floor)
-        if alone := self._try_alone(guesses):
+        self._try_alone(guesses)
+        for weaker in (_STRIDE**2, _STRIDE**4):  # too strong a weight has no slope to follow back
+            if self.best.dims:
+                self._try_alone({name: guess / weaker for name, guess in guesses.items()})
+        if guesses:
             # Edges want TV, and filaments and spots want smoothness. Most images lean one way.
-            main = min(alone, key=lambda name: alone[name].error)
+            main = next(name for name in guesses if getattr(self.best.recipe, name))
             self._refine(main)
             for other in guesses.keys() - {main}:
                 if self._improves(
@@ -73,10 +78,9 @@ class Search:
     def best(self) -> Trial:
         return min(self.trials.values(), key=lambda trial: trial.error)
 
-    def _try_alone(self, guesses: dict[str, float]) -> dict[str, Trial]:
-        if not guesses:
-            self._try()
-        return {name: self._try(**{name: guess}) for name, guess in guesses.items()}
+    def _try_alone(self, guesses: dict[str, float]) -> None:
+        for changes in [{name: guess} for name, guess in guesses.items()] or [{}]:
+            self._score(self._varied(self._base, changes))
 
     def _refine(self, name: str) -> None:
         """Stride until the error rises, then try the bottom of the parabola through the last three."""
@@ -103,9 +107,6 @@ class Search:
         before = self.best
         return self._score(self._varied(before.recipe, changes)).error < before.error
 
-    def _try(self, **changes: float) -> Trial:
-        return self._score(self._varied(self._base, changes))
-
     @staticmethod
     def _varied(recipe: Recipe, changes: dict[str, float]) -> Recipe:
         """Two digits are enough, and read well in a log or a paper."""
@@ -118,16 +119,18 @@ class Search:
         runs = [region.errors(solver, recipe, sign, self._counts) for region, sign, solver in self._runs]
         rival = self.best if self.trials else None
         errors: list[float] = []
+        losses: list[float] = []
         for index in range(len(self._counts)):
             done = len(self.trials) + index / len(self._counts)
             self._monitor.progress(1 - math.exp(-2 * done / _TYPICAL_TRIALS), "Choosing settings")
             error, lost = np.sum(map_threads(next, runs, self._threads), axis=0).tolist()
-            errors.append(error / self._noise + _PRICE_OF_LOSS * max(lost / self._light - _MOST_LOSS, 0))
+            losses.append(max(lost / self._light - _MOST_LOSS, 0))
+            errors.append(error / self._noise + _PRICE_OF_LOSS * losses[-1])
             if _hopeless(errors, rival, len(self._counts) - len(errors)):
                 break
-        counts = self._counts[: len(errors)]
+        counts, best = self._counts[: len(errors)], int(np.argmin(errors))
         self.trials[recipe] = Trial(
-            replace(recipe, iterations=counts[int(np.argmin(errors))]), counts, errors
+            replace(recipe, iterations=counts[best]), counts, errors, losses[best] > 0
         )
         return self.trials[recipe]
 
