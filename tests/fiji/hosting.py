@@ -41,6 +41,13 @@ def start(route, folder, environment):
     _desk = Desk(route, gateway)
 
 
+def _start(*arguments):
+    try:
+        start(*arguments)
+    except Exception as error:
+        raise RuntimeError(traceback.format_exc() + getattr(error, "stacktrace", str)()) from None
+
+
 def _run(name, arguments):
     try:
         resolve_name(name).__wrapped__(_desk, **arguments)
@@ -63,7 +70,7 @@ class Hosted:
             if self._pool is None:
                 self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
                 self._process = psutil.Process(self._pool.submit(os.getpid).result())
-                self._pool.submit(start, *self._arguments).result(300)
+                self._pool.submit(_start, *self._arguments).result(300)
             if failure := self._pool.submit(_run, name, arguments).result(400):
                 pytest.fail(failure, pytrace=False)
         except BaseException:
