@@ -100,12 +100,20 @@ class Task:
         stack = self.read()
         exposure = self.exposure or survey(stack).exposure
         brightest, saturated = _saturation(stack[self.counted], method.saturation)
-        stack, hot = clean(stack, self.counted, method.choice.detector, settings, threads, monitor)
+        margins, original = None if recipe.classic else exposure.margins, stack[self.counted]
+        corner = [part.start for part in self.core]
+        if margins:
+            stack = margins.bridged(
+                stack, np.subtract(corner, [part.start for part in self.counted]).tolist()
+            )
+        stack, hot = clean(stack, self.counted, method.psf, method.choice, settings, threads, monitor)
         truth = self.read_truth() if self.read_truth else None
         problem = Problem(stack, method.psf, method.spacing, exposure, self.counted, truth)
         kept: list[int] = []
 
         def finished(image: Stack) -> Stack:
+            if margins:
+                margins.put_back(original, image, corner)
             if settings.remove_background:
                 image -= np.float32(exposure.darkest)
                 np.maximum(image, 0, out=image)

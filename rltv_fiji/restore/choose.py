@@ -9,6 +9,7 @@ import numpy as np
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.evidence import measure_misfit, white_noise_like
 from rltv_fiji.restore.loop import Problem
+from rltv_fiji.restore.margins import Bridged
 from rltv_fiji.restore.noise import Detector, estimate_detector
 from rltv_fiji.restore.recipe import Recipe, stable_roughness
 from rltv_fiji.restore.regions import informative_regions, sample_of
@@ -19,6 +20,7 @@ from rltv_fiji.settings.deconvolve import CHOSEN, DeconvolveSettings
 from rltv_fiji.volume import Pixels, Spacing, Stack
 
 _TAU_LIMIT = 500
+_FLOORS = (1.0, 0.5, 0.0)
 _NARROWEST_JUDGED = 8  # pixels; in less, noise cannot be told from sharpness
 _CAUTIOUS = {"tv": 0.002, "roughness": 0.002, "floor": 0.0, "iterations": 8}
 # In units of the noise. A PSF 10% too wide stays below it up to thousands of photons.
@@ -36,6 +38,9 @@ def choose(
     stack: Pixels, found: Survey, psf: Stack, spacing: Spacing, settings: DeconvolveSettings, monitor: Monitor
 ) -> Choice:
     """`settings` holds this channel's values alone."""
+    if found.exposure.margins and not settings.classic:
+        stack = Bridged(stack, found.exposure.margins)
+        monitor.note("The zeros around the image count as not recorded, and stay zeros.")
     given = {field: value for name, field in CHOSEN.items() if (value := getattr(settings, name)) is not None}
     recipe, free = Recipe(classic=settings.classic, **given), _free_fields(settings) - given.keys()
     finds_offset = "offset" not in given and not settings.classic
@@ -43,8 +48,8 @@ def choose(
     if free or finds_offset or settings.denoise or (settings.method == "auto" and not settings.classic):
         sample = sample_of(stack, found)
         detector = estimate_detector(sample)
-        if finds_offset and detector.reliable:
-            recipe = replace(recipe, offset=float(f"{detector.offset:.6g}"))
+        if detector.reliable:
+            recipe = _with_offset(recipe, detector, settings)
         choice = Choice(recipe, detector)
         if free:
             tuner = _Tuner(stack, found, psf, spacing, detector, settings, monitor)
@@ -56,6 +61,12 @@ def choose(
         limit = settings.max_iterations or _TAU_LIMIT
         recipe = replace(recipe, stop=settings.stop, tau=settings.tau, iterations=limit)
     return replace(choice, recipe=recipe)
+
+
+def _with_offset(recipe: Recipe, detector: Detector, settings: DeconvolveSettings) -> Recipe:
+    if settings.offset is not None or settings.classic:
+        return recipe
+    return replace(recipe, offset=float(f"{detector.offset:.6g}"))
 
 
 def _free_fields(settings: DeconvolveSettings) -> set[str]:
@@ -89,14 +100,19 @@ class _Tuner:
         noise, region = white_noise_like(self.detector, sample), self._regions[0]
         floors = self._floors() if "floor" in free and noise else [recipe.floor]
         plain = Recipe(offset=recipe.offset, floor=floors[-1], iterations=_usual_limit(self.psf))
-        misfit = measure_misfit(
-            region, region.solver(plain, self.settings.device, self.settings.threads), plain, noise
-        )
+        solver = region.solver(plain, self.settings.device, self.settings.threads)
+        misfit = measure_misfit(region, solver, plain, noise)
+        if plain.floor and "floor" in free and (misfit.too_sharp or misfit.lasting > _MOST_LASTING_MISFIT):
+            without = measure_misfit(region, solver, replace(plain, floor=0.0), noise)
+            if without.last < misfit.last / 4:  # the floor was at fault, and not the PSF
+                misfit, floors = without, list(_FLOORS)
+        if (noise := misfit.detector) and self.detector.reliable:
+            recipe = _with_offset(recipe, noise, self.settings)
         if "iterations" in free and misfit.too_sharp and min(region.image.shape[1:]) >= _NARROWEST_JUDGED:
             self.monitor.warn(
                 "The image is sharper than this PSF allows, so it is returned as it is. It may be "
-                "deconvolved already or clipped, or the PSF or the voxel size is wrong. Give a number of "
-                "iterations to restore it anyway."
+                "deconvolved already, clipped or have blank corners, or the PSF or the voxel size is wrong. "
+                "Give a number of iterations to restore it anyway."
             )
             return Choice(recipe, self.detector)
         if noise is None:
@@ -136,8 +152,7 @@ class _Tuner:
         recipe = replace(base, **{field: getattr(best, field) for field in free})
         self.monitor.note(
             f"Chose {_spell(recipe, free)}: the least estimated error of {len(search.trials)} trial(s) on "
-            f"{len(regions)} region(s), for a detector with gain {self.detector.gain:.3g} and offset "
-            f"{self.detector.offset:.4g}."
+            f"{len(regions)} region(s), for noise with gain {noise.gain:.3g} and offset {noise.offset:.4g}."
         )
         return Choice(recipe, self.detector, tuple(search.trials.values()))
 
@@ -147,7 +162,7 @@ class _Tuner:
         if self.detector.reliable and not self.settings.classic:
             from rltv_fiji.restore.hot_pixels import repair_hot_pixels
 
-            images = [repair_hot_pixels(image, self.detector)[0] for image in images]
+            images = [repair_hot_pixels(image, self.detector, self.psf)[0] for image in images]
         return [Problem(image, self.psf, self.spacing, self.found.exposure) for image in images]
 
     @property
@@ -165,7 +180,7 @@ class _Tuner:
         """Where part of the field is empty, its level is the background: anything darker would be ringing."""
         darkest = self.found.exposure.darkest
         dim, bright = np.quantile(self.found.means, (0.1, 0.999))
-        return [1.0] if dim - darkest <= 0.05 * (bright - darkest) else [1.0, 0.5, 0.0]
+        return [1.0] if dim - darkest <= 0.05 * (bright - darkest) else list(_FLOORS)
 
     def _guesses(self, recipe: Recipe, noise: Detector) -> dict[str, float]:
         """Where the search begins: both weights grow with the relative noise and with the PSF's width."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from rltv_fiji.compute.geometry import Region
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.noise import Detector
+from rltv_fiji.restore.choose import Choice
 from rltv_fiji.settings.deconvolve import MethodOptions
 from rltv_fiji.volume import Stack
 
@@ -15,17 +15,18 @@ WAVELET_GRID = 16  # a part that begins at a multiple of this has the wavelets o
 def clean(
     stack: Stack,
     counted: Region,
-    detector: Detector | None,
+    psf: Stack,
+    choice: Choice,
     settings: MethodOptions,
     threads: int | None,
     monitor: Monitor,
 ) -> tuple[Stack, int]:
     """The stack to restore, and how many hot voxels were replaced in its part `counted`."""
-    hot = 0
-    if settings.method == "auto" and not settings.classic and detector and detector.reliable:
+    hot, detector = 0, choice.detector
+    if settings.method == "auto" and not settings.classic and choice.recipe.iterations and detector:
         from rltv_fiji.restore.hot_pixels import repair_hot_pixels
 
-        repaired, found = repair_hot_pixels(stack, detector, threads)
+        repaired, found = repair_hot_pixels(stack, detector, psf, threads)
         if found:
             hot = sum(map(np.count_nonzero, map(np.not_equal, stack[counted], repaired[counted])))
         stack = repaired

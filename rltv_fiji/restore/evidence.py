@@ -12,6 +12,8 @@ from rltv_fiji.restore.recipe import Recipe
 from rltv_fiji.volume import Stack
 
 _BINNINGS = (2, 3, 4)
+_KNOWN_GAIN = 0.1  # its relative error
+_FEWEST_BINNED = 5000  # voxels; in fewer, structure passes for noise
 # An image whose noise can be measured is a recorded one, and a somewhat wrong PSF still improves it.
 _MOST_UNEXPLAINED_IF_NOISY, _MOST_UNEXPLAINED = 0.045, 0.015
 
@@ -27,6 +29,8 @@ def white_noise_like(detector: Detector, sample: Stack) -> Detector | None:
     for factor in _BINNINGS:
         binning = [factor if size >= 8 * factor else 1 for size in sample.shape]
         binning[0] = min(binning[0], 2) if abs(detector.correlation[0]) > 0.15 else 1
+        if sample.size < _FEWEST_BINNED * math.prod(binning):
+            break
         binned = estimate_detector(_binned(sample, binning))
         if binned.reliable:
             return _widened(binned, math.prod(binning))
@@ -47,6 +51,7 @@ class Misfit:
     halfway: float
     last: float
     noise: float  # what the noise alone would give; 0 where it is unknown
+    detector: Detector | None  # the given one, or one with a gain that the residual shows better
 
     @property
     def too_sharp(self) -> bool:
@@ -72,9 +77,24 @@ def measure_misfit(problem: Problem, solver: Solver, plain: Recipe, noise: Detec
     residuals = [in_grey_levels(fit, problem, plain) - problem.image.astype("f8") for fit in fits.values()]
     rounding = (1e-4 * float(np.abs(problem.image.astype("f8")).max())) ** 2
     first, halfway, last = (max(float(np.square(_binned(r, window)).mean()) - rounding, 0) for r in residuals)
-    return Misfit(
-        first, halfway, last, float(noise.variance(problem.image).mean()) / math.prod(window) if noise else 0
-    )
+    noise = noise and _with_gain_of(residuals[-1], problem, noise)
+    expected = float(noise.variance(problem.image).mean()) / math.prod(window) if noise else 0
+    return Misfit(first, halfway, last, expected, noise)
+
+
+def _with_gain_of(residual: Stack, problem: Problem, noise: Detector) -> Detector:
+    """Thin structure on an empty field leaves the gain open: no bright part is flat, but the residual is.
+
+    The fit absorbs some noise, so this can only show that the gain is higher.
+    """
+    if noise.gain_error < _KNOWN_GAIN or min(residual.shape[1:]) < 8:
+        return noise
+    dark = problem.exposure.darkest
+    base, rise = float(noise.variance(dark)), (problem.image + residual - dark)[:, 1:-1, 1:-1].clip(0)
+    finest = np.square(np.diff(np.diff(residual, 2, axis=1), 2, axis=2) / 6)
+    weight = rise / np.square(base + noise.gain * (rise + 1e-3 * noise.gain))
+    gain = float((weight * (finest - base)).sum() / ((weight * rise).sum() or math.inf))
+    return replace(noise, gain=gain, offset=dark - base / gain) if gain > 1.25 * noise.gain else noise
 
 
 def _binned(stack: Stack, binning: list[int]) -> Stack:

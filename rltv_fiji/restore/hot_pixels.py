@@ -11,11 +11,14 @@ from rltv_fiji.volume import Stack
 _DEVIATIONS = 7.0
 _LEAST_PHOTONS = 15.0  # above the surroundings; a PMT turns one photon into several photons' worth at times
 _SPILL = 0.08  # even a spot one pixel wide at half height gives each side more of its peak than this
+_LEAST_PSF_SPILL = 0.2  # a well sampled PSF has about 0.4
 _FEWEST_PLANES = 5
 _CROWD = 1e-3  # outliers in more than this share of the voxels are the sample, or a misjudged noise level
 
 
-def repair_hot_pixels(stack: Stack, detector: Detector, threads: int | None = None) -> tuple[Stack, int]:
+def repair_hot_pixels(
+    stack: Stack, detector: Detector, psf: Stack, threads: int | None = None
+) -> tuple[Stack, int]:
     """The stack with each hot voxel set to the mean of its neighbours in the plane, and their number.
 
     A fainter one, which could be a coarsely sampled spot, counts only if it recurs in half of the planes.
@@ -33,13 +36,23 @@ def repair_hot_pixels(stack: Stack, detector: Detector, threads: int | None = No
     z = np.repeat(np.arange(len(stack)), [len(found) for found in planes])
     place, value, certain = np.concatenate(planes).T
     _, which, repeats = np.unique(place, return_inverse=True, return_counts=True)
-    hot = (certain > 0) | (repeats[which] >= max(_FEWEST_PLANES, len(stack) / 2))
+    recurring = repeats[which] >= max(_FEWEST_PLANES, len(stack) / 2)
+    # Under a narrow PSF a real spot looks hot, but in no more planes than the PSF has.
+    hot = recurring | (certain > 0) if _spills(psf) else recurring & (repeats[which] > len(psf))
     if not 0 < hot.sum() <= 2 * room * len(stack):
         return stack, 0
     repaired = stack.copy()
     y, x = np.divmod(place[hot].astype(int), stack.shape[2])
     repaired[z[hot], y, x] = value[hot] if stack.dtype.kind == "f" else value[hot].round()
     return repaired, int(hot.sum())
+
+
+def _spills(psf: Stack) -> bool:
+    """Whether a point lights a pixel's sides clearly more than its corners, as a hot pixel does not."""
+    z, y, x = np.unravel_index(psf.argmax(), psf.shape)
+    near = np.pad(psf[z], 1)[y : y + 3, x : x + 3].ravel()
+    sides, corners = near[1::2].mean(), near[[0, 2, 6, 8]].mean()
+    return bool(sides - corners > _LEAST_PSF_SPILL * (near[4] - sides))
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.voxel import Levels, Weights, f32
+from rltv_fiji.restore.margins import Margins
 from rltv_fiji.volume import Spacing, Stack
 
 _STIFFEST = 1.2  # with momentum, a step that corrects a ripple by more than 4/3 of it makes it grow
@@ -75,6 +76,7 @@ class Exposure:
     mean: float
     lowest: float  # of its voxels
     highest: float
+    margins: Margins | None = None  # the levels above are then those of the bridged stack
 
     def zero(self, recipe: Recipe) -> float:
         """No light. An offset chosen on another stack must not cut into this one, nor lift its blanks."""

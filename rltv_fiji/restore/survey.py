@@ -1,13 +1,14 @@
 """One pass over a stack, a slab at a time, for its grey levels and a coarse map of where its structure is."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import kernel
 from rltv_fiji.errors import InputError
+from rltv_fiji.restore.margins import Bridged, find_margins
 from rltv_fiji.restore.recipe import Exposure
 from rltv_fiji.volume import Pixels
 
@@ -30,6 +31,14 @@ class Survey:
 
 def survey(stack: Pixels) -> Survey:
     """`stack` is ZYX, and may be read on demand."""
+    found = _measure(stack)
+    if found.exposure.lowest == 0 and (margins := find_margins(stack)):
+        found = _measure(Bridged(stack, margins))
+        return replace(found, exposure=replace(found.exposure, margins=margins))
+    return found
+
+
+def _measure(stack: Pixels) -> Survey:
     depth, height, width = stack.shape
     planes = min(depth, 4)
     side = math.isqrt(max(_BLOCK_VOXELS, depth * height * width // _MOST_BLOCKS) // planes)

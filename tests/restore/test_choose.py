@@ -5,6 +5,7 @@ from scipy import ndimage, signal
 import rltv_fiji
 from benchmarks import phantoms, quality
 from rltv_fiji.monitor import Monitor
+from rltv_fiji.restore.evidence import measure_misfit
 from rltv_fiji.restore.loop import Problem, restore
 from rltv_fiji.restore.noise import Detector
 from rltv_fiji.restore.recipe import Recipe
@@ -164,3 +165,21 @@ def test_sparse_undersampled_photons_keep_their_total():
         rltv_fiji.deconvolve(image, scenes.gaussian((1, 3, 3), (1, 0.3, 0.3))[0]).image.sum()
         > 0.97 * image.sum()
     )
+
+
+def test_the_floors_misfit_is_not_blamed_on_the_psf():
+    truth = np.zeros((12, 120, 120))
+    truth[6, 60, 60] = truth[5, 70, 48] = 20_000
+    truth, psf, rng = ndimage.gaussian_filter(truth, 0.7), scenes.gaussian(), np.random.default_rng(0)
+    image = 2.2 * scenes.recorded(truth, psf) + rng.normal(500, 3, truth.shape)
+    assert gain(image, 2.2 * truth + 500, psf, scenes.VOXEL) > 4
+
+
+def test_the_residual_settles_a_gain_that_a_sparse_field_leaves_open():
+    _, _, light, psf, voxel = scene("filaments", 300)
+    image = 2 * np.random.default_rng(0).poisson(light) + 100.0
+    problem, plain = Problem(image, psf, voxel, survey(image).exposure), Recipe(offset=100, iterations=30)
+    dark = problem.exposure.darkest
+    guess = Detector(0.5, dark - 4 * (dark - 100), gain_error=0.5)  # right at the background alone
+    found = measure_misfit(problem, problem.solver(plain), plain, guess).detector
+    assert found.gain == pytest.approx(2, rel=0.2) and found.offset == pytest.approx(100, abs=5)

@@ -4,6 +4,7 @@ from scipy import ndimage
 
 from rltv_fiji.restore.hot_pixels import repair_hot_pixels
 from rltv_fiji.restore.noise import Detector, estimate_detector
+from tests import scenes
 from tests.restore.test_noise import DETECTORS, camera, counts, scene
 
 
@@ -13,7 +14,7 @@ def test_hot_voxels_and_a_sensor_s_hot_pixels_are_replaced():
     image[:, 40, 50] += 600
     image[:, 0, 127] = 65535
     image[7, 90, 20] += 2000
-    repaired, count = repair_hot_pixels(image, estimate_detector(image))
+    repaired, count = repair_hot_pixels(image, estimate_detector(image), scenes.gaussian())
     assert count == 2 * len(image) + 1
     assert np.abs(repaired - clean.astype(float)).max() < 80
     assert np.array_equal(repaired[image == clean], clean[image == clean])
@@ -24,7 +25,7 @@ def test_hot_voxels_and_a_sensor_s_hot_pixels_are_replaced():
 @pytest.mark.parametrize("background", [0.05, 100])
 def test_noise_alone_is_left_and_nothing_is_copied(name, background):
     image = DETECTORS[name][0](background + 300 * scene("spots"))
-    repaired, count = repair_hot_pixels(image, estimate_detector(image))
+    repaired, count = repair_hot_pixels(image, estimate_detector(image), scenes.gaussian())
     assert count == 0
     assert repaired is image
 
@@ -36,4 +37,13 @@ def test_undersampled_spots_are_left(sigma, peak):
     points = np.zeros((4, 640, 640))
     points[:, 22::41, 22::41] = 1
     spots = ndimage.gaussian_filter(points, (0, 5 * sigma, 5 * sigma)).reshape(4, 128, 5, 128, 5).sum((2, 4))
-    assert repair_hot_pixels(counts(2 + peak * spots / spots.max()), Detector())[1] == 0
+    assert repair_hot_pixels(counts(2 + peak * spots / spots.max()), Detector(), scenes.gaussian())[1] == 0
+
+
+def test_spots_are_kept_where_the_psf_is_as_narrow_as_a_hot_pixel():
+    psf, truth = scenes.gaussian((5, 3, 3), (2, 0.25, 0.25)), np.full((9, 96, 96), 5.0)
+    truth[4, 8::32, 8::32] = 9000
+    image = scenes.recorded(truth, psf)
+    assert repair_hot_pixels(image, Detector(), psf)[1] == 0
+    image[:, 50, 50] = 4000
+    assert repair_hot_pixels(image, Detector(), psf)[1] == 9
