@@ -92,8 +92,10 @@ def _with_gain_of(residual: Stack, problem: Problem, noise: Detector) -> Detecto
     dark = problem.exposure.darkest
     base, rise = float(noise.variance(dark)), (problem.image + residual - dark)[:, 1:-1, 1:-1].clip(0)
     finest = np.square(np.diff(np.diff(residual, 2, axis=1), 2, axis=2) / 6)
-    weight = rise / np.square(base + noise.gain * (rise + 1e-3 * noise.gain))
-    gain = float((weight * (finest - base)).sum() / ((weight * rise).sum() or math.inf))
+    weight = rise * (rise > 3 * math.sqrt(base)) / np.square(base + noise.gain * (rise + 1e-3 * noise.gain))
+    if (weight * finest).sum() <= 1.5 * base * weight.sum():  # too little rise for a slope
+        return noise
+    gain = float((weight * (finest - base)).sum() / (weight * rise).sum())
     return replace(noise, gain=gain, offset=dark - base / gain) if gain > 1.25 * noise.gain else noise
 
 
