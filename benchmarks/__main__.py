@@ -1,4 +1,4 @@
-"""Every speed figure in one run, in about a quarter of an hour: `python -m benchmarks`."""
+"""Every speed figure in one run, in about six minutes: `python -m benchmarks`."""
 
 import shutil
 import subprocess

@@ -1,6 +1,6 @@
 """What Fiji adds to a job: a macro's `run("RL-TV Deconvolve")` against the Python call, on both routes.
 
-    xvfb-run python -m benchmarks.fiji_overhead [--shape 64 512 512] [--iterations 10] [--repeats 3]
+    xvfb-run python -m benchmarks.fiji_overhead [--shape 64 512 512] [--iterations 10] [--repeats 5]
 
 The macro's time includes all that a user waits for: copying the pixels both ways, the default iterate stack,
 the table, the plot and their windows, and on the installed route the start of Python.
@@ -49,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--shape", type=int, nargs=3, default=(64, 512, 512))
     parser.add_argument("--iterations", type=int, default=10)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
 
     point = np.zeros((21, 25, 25), np.float32)

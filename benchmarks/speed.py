@@ -133,8 +133,8 @@ def shapes():
 
 
 def threads():
-    times = [min(one_iteration(recorded(), threads=count) for _ in range(2)) for count in (1, 2)]
-    print(f"two threads are {times[0] / times[1]:.2f} times as fast as one")
+    ratios = [one_iteration(recorded(), threads=1) / one_iteration(recorded()) for _ in range(5)]
+    print(f"two threads are {statistics.median(ratios):.2f} times as fast as one", np.round(ratios, 2))
 
 
 def floor():
