@@ -102,7 +102,8 @@ class _Tuner:
         plain = Recipe(offset=recipe.offset, floor=floors[-1], iterations=_usual_limit(self.psf))
         solver = region.solver(plain, self.settings.device, self.settings.threads)
         misfit = measure_misfit(region, solver, plain, noise)
-        if plain.floor and "floor" in free and (misfit.too_sharp or misfit.lasting > _MOST_LASTING_MISFIT):
+        if plain.floor and "floor" in free and misfit.too_sharp:
+            # Only then: on real widefield stacks, a lower floor also soaks up the error of the PSF.
             without = measure_misfit(region, solver, replace(plain, floor=0.0), noise)
             if without.last < misfit.last / 4:  # the floor was at fault, and not the PSF
                 misfit, floors = without, list(_FLOORS)
