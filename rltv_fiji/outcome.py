@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rltv_fiji.monitor import Message
 from rltv_fiji.settings.base import Settings
 from rltv_fiji.volume import Volume
 
@@ -74,11 +75,20 @@ class Outcome:
     plots: dict[str, Plot] = field(default_factory=dict)
     pictures: dict[str, Picture] = field(default_factory=dict)
     settings: Settings | None = None  # with every automatic choice filled in, to repeat the run
-    log: list[str] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
 
     def __repr__(self) -> str:
         parts = {name: getattr(self, name) for name in ("images", "tables", "plots", "pictures")}
         return f"{type(self).__name__}({'; '.join(f'{k}: ' + ', '.join(v) for k, v in parts.items() if v)})"
+
+    @property
+    def log(self) -> list[str]:
+        """What was done, as lines of text, with the warnings among them."""
+        return [str(message) for message in self.messages]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [message.text for message in self.messages if message.warning]
 
     @property
     def image(self) -> NDArray[Any]:

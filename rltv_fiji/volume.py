@@ -61,6 +61,7 @@ class Volume:
     axes: str = AXES  # the order in which the source holds its axes, and `to_array` returns them
     frame_interval_s: float | None = None
     frame_labels: tuple[str, ...] = ()  # for stacks whose T axis is a slider: iterations, or a sweep
+    frame_iterations: tuple[tuple[int, ...], ...] = ()  # of iterates: each restored channel's, by frame
     saturation: float | None = None  # the detector's top value, where the file states its bit depth
     notes: tuple[str, ...] = ()  # what the reader had to interpret
 

@@ -80,7 +80,11 @@ class Psfs:
             monitor.progress,
             lambda line: (monitor.warn if line.warning else monitor.note)(line.text),
         )
-        spacing, psfs = psfs_for(image, self.given, settings, wanted, own)
+        found = psfs_for(image, self.given, settings, wanted, own)
+        spacing, psfs = (
+            next((p.proportions for p in found.values()), (1.0, 1.0, 1.0)),
+            {c: p.kernel for c, p in found.items()},
+        )
         if len(self._prepared) >= _MOST_REMEMBERED:
             self._prepared.clear()
         self._prepared[key] = spacing, psfs, own.log

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.formats import image_stem, image_suffix, is_zarr_folder
 from rltv_fiji.io.read import is_image_path, read_settings
+from rltv_fiji.io.suffixes import image_stem, image_suffix, is_zarr_folder
 from rltv_fiji.monitor import Monitor
 
 RESULT = "_deconvolved"

@@ -9,8 +9,8 @@ from rltv_fiji.commands.run import run_command
 from rltv_fiji.commands.save import check_destination, save_outcome
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.settings_file import load_settings_file
+from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.outcome import Table
 from rltv_fiji.settings.files import WriteOptions
 

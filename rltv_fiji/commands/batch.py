@@ -19,8 +19,8 @@ from rltv_fiji.commands.groups import form_groups
 from rltv_fiji.commands.stream import Stream, outputs_of
 from rltv_fiji.errors import Cancelled, InputError
 from rltv_fiji.io.atomic import staged
-from rltv_fiji.io.formats import image_stem, image_suffix
 from rltv_fiji.io.read import files_of, read_volume
+from rltv_fiji.io.suffixes import image_stem, image_suffix
 from rltv_fiji.io.tables import write_table
 from rltv_fiji.monitor import Message, Monitor
 from rltv_fiji.outcome import Outcome, Row, Table

@@ -131,7 +131,7 @@ def _slider(runs: list[Run], iterates: Iterates, result: Volume) -> Volume:
     """A channel that stopped earlier shows its last iterate from then on."""
     offered = {run.channel: sorted({*run.done.kept, run.done.iteration}) for run in runs}
     stacks: dict[tuple[int, ...], LazyStack] = {}
-    labels = []
+    labels, iterations = [], []
     for slot, number in enumerate(sorted({number for own in offered.values() for number in own})):
         stacks |= {(slot, c): LazyStack(result.pixels, 0, c) for c in range(result.shape[1])}
         shown, taus = [], []
@@ -139,8 +139,15 @@ def _slider(runs: list[Run], iterates: Iterates, result: Volume) -> Volume:
             own = max((n for n in offered[run.channel] if n <= number), default=offered[run.channel][0])
             if own != run.done.iteration:
                 stacks[slot, run.channel] = LazyStack(iterates.get(own, run.channel), 0, 0)
-            shown.append(str(own))
+            shown.append(own)
             taus.append(f"{run.done.steps[own - 1].tau if own else 0:.3g}")
-        labels.append(f"iteration {' | '.join(shown)}, τ {' | '.join(taus)}")
+        iterations.append(tuple(shown))
+        labels.append(f"iteration {' | '.join(map(str, shown))}, τ {' | '.join(taus)}")
     pixels = Gathered((len(labels), *result.shape[1:]), stacks.__getitem__)
-    return replace(result, pixels=pixels, frame_labels=tuple(labels), frame_interval_s=None)
+    return replace(
+        result,
+        pixels=pixels,
+        frame_labels=tuple(labels),
+        frame_iterations=tuple(iterations),
+        frame_interval_s=None,
+    )

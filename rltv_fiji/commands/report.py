@@ -14,7 +14,6 @@ import numpy as np
 from rltv_fiji.commands.methods import methods_paragraph, references
 from rltv_fiji.commands.sections import draw_sections
 from rltv_fiji.io.plots import draw_plot
-from rltv_fiji.monitor import Message
 from rltv_fiji.outcome import Curve
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.pictures import Shown, draw_projections
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from rltv_fiji.commands.deconvolution import Deconvolution
 
 _MOST_SHOWN = (64, 320, 320)  # voxels around the most detailed place
-_WARNING = str(Message("", warning=True))
 _DRAWING = Lock()  # matplotlib's text layout is shared among threads
 
 
@@ -42,8 +40,8 @@ def render_report(outcome: "Deconvolution") -> str:
         name=plan.image.name,
         version=__version__,
         size=", ".join(f"{axis} {size}" for axis, size in sizes if size > 1),
-        warnings=[line.removeprefix(_WARNING) for line in outcome.log if line.startswith(_WARNING)],
-        notes=[line for line in outcome.log if not line.startswith(_WARNING)],
+        warnings=outcome.warnings,
+        notes=[message.text for message in outcome.messages if not message.warning],
         channels=[_channel(outcome, channel) for channel in plan.channels],
         plots={plot.title: _png(partial(draw_plot, plot)) for plot in outcome.plots.values() if plot.curves},
         methods=paragraph,

@@ -21,7 +21,7 @@ def run_command(command: Command, images: Mapping[str, Any], settings: Settings,
         for index, wanted in enumerate(settings.inputs)
     }
     outcome = command.function(settings, monitor, **volumes)
-    outcome.log = [str(message) for message in monitor.log]
+    outcome.messages = list(monitor.log)
     return outcome
 
 

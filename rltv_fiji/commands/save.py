@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.atomic import staged, write_text
-from rltv_fiji.io.formats import image_stem, image_suffix
 from rltv_fiji.io.plots import draw_plot, save_figure
+from rltv_fiji.io.suffixes import image_stem, image_suffix
 from rltv_fiji.io.tables import write_table
 from rltv_fiji.io.write import check_output_format, write_volume
 from rltv_fiji.outcome import Outcome, Picture

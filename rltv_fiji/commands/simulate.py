@@ -26,7 +26,11 @@ def simulate(
     if math.prod(truth.shape if truth else settings.size) > _MOST_VOXELS:
         raise InputError(f"A simulation is held in memory and takes at most {_MOST_VOXELS:,} voxels.")
     truth = truth or _phantom(settings, psf or [])
-    voxel, psfs = psfs_for(truth, psf or [], settings, range(truth.shape[1]), monitor)
+    found = psfs_for(truth, psf or [], settings, range(truth.shape[1]), monitor)
+    voxel, psfs = (
+        next((p.proportions for p in found.values()), (1.0, 1.0, 1.0)),
+        {c: p.kernel for c, p in found.items()},
+    )
     objects = np.array(truth.pixels[:], np.float32)
     if not (np.isfinite(objects).all() and objects.min() >= 0 and objects.any() and psfs):
         raise InputError("The object must hold light: finite values, none below 0 and some above.")

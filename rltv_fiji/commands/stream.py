@@ -21,10 +21,10 @@ from rltv_fiji.commands.deconvolve import PLANNING, check_truth
 from rltv_fiji.commands.save import beside, writers_for
 from rltv_fiji.errors import RltvError
 from rltv_fiji.io.atomic import staged
-from rltv_fiji.io.formats import UNFINISHED, image_suffix
 from rltv_fiji.io.read import read_volume
+from rltv_fiji.io.suffixes import UNFINISHED, image_suffix
 from rltv_fiji.io.write import check_output_format, check_space, create_output
-from rltv_fiji.monitor import Monitor
+from rltv_fiji.monitor import Message, Monitor
 from rltv_fiji.settings.batch import BatchSettings, portable
 from rltv_fiji.volume import Volume
 
@@ -67,7 +67,7 @@ class Stream:
                 [(min(d.low for d in own), max(d.high for d in own)) for own in channels]
             )
 
-            log = [str(message) for message in (*(self.lock.log if self.lock else ()), *monitor.log)]
+            log = [*(self.lock.log if self.lock else ()), *monitor.log]
             finishing = partial(self._write_the_rest, layout, runs, floats, iterates, log)
             workers.call(finishing, monitor.part(1, 1), on_files=_reads_result(settings))
             runs = [run for run in runs if run.channel in plan.channels]
@@ -89,14 +89,14 @@ class Stream:
         runs: list[Run],
         floats: Path,
         iterates: Iterates | None,
-        log: list[str],
+        log: list[Message],
         _: Monitor,
     ) -> None:
         result = layout.plan.blank_result()
         if _reads_result(self.settings):
             result = replace(result, pixels=read_volume(floats).pixels)
         outcome = describe(layout, runs, result, iterates, self.psfs.given)
-        outcome.log, outcome.chosen_on = log, self.lock.chosen_on if self.lock else ""
+        outcome.messages, outcome.chosen_on = log, self.lock.chosen_on if self.lock else ""
         writers = writers_for(outcome, self.output, self.settings)
         for path in outputs_of(self.output, self.settings):
             if path in writers and (draft := _draft(floats.parent, path)) != floats:

@@ -33,7 +33,11 @@ def sweep(
     recorded, channel = pick_stack(image, settings), settings.channel - 1
     known = pick_stack(truth, settings, image) if truth else None
     _check_room(4 * recorded.size * len(values), settings)
-    voxel, psfs = psfs_for(image, psf, settings, [channel], monitor)
+    found = psfs_for(image, psf, settings, [channel], monitor)
+    voxel, psfs = (
+        next((p.proportions for p in found.values()), (1.0, 1.0, 1.0)),
+        {c: p.kernel for c, p in found.items()},
+    )
     if not psfs:
         raise InputError(f"Channel {channel + 1} is transmitted light; choose a fluorescent channel.")
     detector = estimate_detector(recorded)

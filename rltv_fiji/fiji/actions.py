@@ -22,7 +22,7 @@ from rltv_fiji.fiji.request import make_request
 from rltv_fiji.fiji.spill import remove_unused
 from rltv_fiji.fiji.windows import OPENED_FROM, Window, current_window
 from rltv_fiji.io.atomic import staged
-from rltv_fiji.io.imagej import info_text
+from rltv_fiji.io.formats.imagej import info_text
 from rltv_fiji.io.read import list_scenes, read_settings, read_volume
 from rltv_fiji.io.settings_file import save_settings_file, settings_text
 from rltv_fiji.monitor import Monitor

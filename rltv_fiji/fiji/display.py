@@ -92,8 +92,7 @@ def _arrange(
 
 def _warnings(outcome: Outcome) -> dict[str, Table]:
     """In a window of their own, since the Log is narrow and soon lies under the results."""
-    warned = [line.removeprefix(_WARNING) for line in outcome.log if line.startswith(_WARNING)]
-    rows = [{"Warning": row} for line in warned for row in textwrap.wrap(line, _WARNING_COLUMNS)]
+    rows = [{"Warning": row} for line in outcome.warnings for row in textwrap.wrap(line, _WARNING_COLUMNS)]
     return {"warnings": Table(rows)} if rows else {}
 
 

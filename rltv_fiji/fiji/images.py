@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rltv_fiji.fiji.java import Java, JavaObject, set_number
 from rltv_fiji.fiji.spill import heap_has_room, spill
 from rltv_fiji.fiji.windows import Window
-from rltv_fiji.io.imagej import info_text, slice_labels
-from rltv_fiji.io.record import make_record
+from rltv_fiji.io.formats.imagej import info_text, slice_labels
+from rltv_fiji.io.metadata.record import make_record
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.volume import Volume, VoxelSize
 

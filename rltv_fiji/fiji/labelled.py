@@ -7,7 +7,7 @@ import numpy as np
 
 from rltv_fiji.fiji.embedded import JAVA
 from rltv_fiji.fiji.java import JavaObject, text
-from rltv_fiji.io.units import positive
+from rltv_fiji.io.metadata.units import positive
 from rltv_fiji.volume import Volume
 
 

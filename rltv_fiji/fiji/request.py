@@ -13,8 +13,8 @@ from rltv_fiji.fiji.images import Look, make_image
 from rltv_fiji.fiji.java import Java, JavaObject
 from rltv_fiji.fiji.macro_options import Texts, to_values
 from rltv_fiji.fiji.windows import Window, current_window, find_image
-from rltv_fiji.io.formats import image_stem
 from rltv_fiji.io.settings_file import load_settings_file
+from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
 from rltv_fiji.settings.base import Option, Settings, option

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.java import Java, JavaObject, get_field, text
-from rltv_fiji.io.axes import name_axes
-from rltv_fiji.io.formats import image_stem
-from rltv_fiji.io.imagej import channels_from_info, info_text
+from rltv_fiji.io.formats.imagej import channels_from_info, info_text
+from rltv_fiji.io.metadata.axes import name_axes
+from rltv_fiji.io.metadata.record import from_pairs, make_record
+from rltv_fiji.io.metadata.units import seconds, step_um
 from rltv_fiji.io.read import list_scenes, read_volume
-from rltv_fiji.io.record import from_pairs, make_record
 from rltv_fiji.io.regions import split_key
 from rltv_fiji.io.source import Source, Unreadable
-from rltv_fiji.io.units import seconds, step_um
+from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.settings.files import ReadOptions
 from rltv_fiji.volume import Channel, Optics, Volume, VoxelSize
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from rltv_fiji.errors import InputError, RltvError
-from rltv_fiji.io.formats import UNFINISHED, PathLike, final_name, is_zarr_folder
+from rltv_fiji.io.suffixes import UNFINISHED, PathLike, final_name, is_zarr_folder
 
 _REASONS = {
     errno.ENOSPC: "the disk is full",

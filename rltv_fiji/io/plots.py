@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rltv_fiji.io.atomic import write_errors
-from rltv_fiji.io.formats import PathLike, final_name
+from rltv_fiji.io.suffixes import PathLike, final_name
 from rltv_fiji.outcome import Plot
 
 if TYPE_CHECKING:

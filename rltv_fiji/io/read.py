@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.axes import name_axes, scene_count, select_scene
-from rltv_fiji.io.formats import READERS, UNFINISHED, PathLike, image_stem, image_suffix, is_zarr_folder
+from rltv_fiji.io.metadata.axes import name_axes, scene_count, select_scene
 from rltv_fiji.io.regions import split_key
 from rltv_fiji.io.source import Source, Unreadable, check_size, region_shape
+from rltv_fiji.io.suffixes import READERS, UNFINISHED, PathLike, image_stem, image_suffix, is_zarr_folder
 from rltv_fiji.settings.files import ReadOptions
 from rltv_fiji.volume import AXES, Volume
 
@@ -123,7 +123,7 @@ def _open(path: Path) -> list[Source]:
         elif (reader := READERS.get(image_suffix(path), "ome_zarr")) == "ome_zarr":
             raise Unreadable("is not of a format that can be read: TIFF, LSM, CZI, ND2, LIF or OME-Zarr")
         try:
-            sources: list[Source] = import_module(f"rltv_fiji.io.{reader}").open_sources(path)
+            sources: list[Source] = import_module(f"rltv_fiji.io.formats.{reader}").open_sources(path)
         except MemoryError:
             raise Unreadable("is damaged: its header claims more than fits in memory") from None
         if not sources:

@@ -11,8 +11,8 @@ import tomli_w
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.atomic import write_text
-from rltv_fiji.io.formats import PathLike
-from rltv_fiji.io.record import plain
+from rltv_fiji.io.metadata.record import plain
+from rltv_fiji.io.suffixes import PathLike
 
 VERSION_KEY = "format_version"
 VERSION = 1

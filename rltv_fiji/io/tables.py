@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rltv_fiji.io.atomic import write_errors
-from rltv_fiji.io.formats import PathLike
+from rltv_fiji.io.suffixes import PathLike
 from rltv_fiji.outcome import Table
 
 

@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.io.atomic import write_errors
-from rltv_fiji.io.formats import PathLike, final_name, image_suffix
-from rltv_fiji.io.record import make_record
+from rltv_fiji.io.metadata.record import make_record
 from rltv_fiji.io.regions import split_key
 from rltv_fiji.io.source import indices, region_shape
+from rltv_fiji.io.suffixes import PathLike, final_name, image_suffix
 from rltv_fiji.volume import Volume
 
 _WRITERS = {
@@ -71,7 +71,7 @@ class Output:
 
     def _locate(self, frame: int, channel: int, plane: int) -> tuple[Path, int]:
         if self.start is None:
-            from rltv_fiji.io.ome_zarr import chunk_path
+            from rltv_fiji.io.formats.ome_zarr import chunk_path
 
             return chunk_path(self.path, frame, channel, plane), 0
         _, channels, planes, height, width = self.shape
@@ -127,7 +127,7 @@ def _create(like: Volume, path: PathLike, dtype: np.dtype[Any], record: Mapping[
 
 
 def _writer(path: Path) -> ModuleType:
-    return import_module(f"rltv_fiji.io.{_WRITERS[image_suffix(path)]}")
+    return import_module(f"rltv_fiji.io.formats.{_WRITERS[image_suffix(path)]}")
 
 
 def _slabs(volume: Volume) -> Iterator[tuple[tuple[int, int, slice, slice], NDArray[Any]]]:

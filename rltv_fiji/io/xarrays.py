@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.formats import image_stem
-from rltv_fiji.io.units import micrometres, seconds, step_um
+from rltv_fiji.io.metadata.units import micrometres, seconds, step_um
+from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.volume import Channel, Spacing, Volume, VoxelSize
 
 _AXES = {

@@ -9,6 +9,7 @@ from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.checks import check_belongs, check_sampling
 from rltv_fiji.psf.optics import ask_for, require_optics, resolve_optics
 from rltv_fiji.psf.prepare import prepare_psf, reach_for, spell
+from rltv_fiji.psf.psf import Psf
 from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Optics, Spacing, Stack, Volume, VoxelSize
 
@@ -17,8 +18,8 @@ Source = tuple[Volume, int]  # a PSF file and one of its channels
 
 def psfs_for(
     image: Volume, given: list[Volume], options: OpticsOptions, channels: Sequence[int], monitor: Monitor
-) -> tuple[Spacing, dict[int, Stack]]:
-    """The voxel size to work with, and a prepared PSF for each of `channels` that holds fluorescence."""
+) -> dict[int, Psf]:
+    """A PSF on the image's voxels for each of `channels` that holds fluorescence."""
     wanted = fluorescent(image, channels, monitor)
     known = _voxel_size(image, given, monitor)
     voxel = known or (1.0, 1.0, 1.0)
@@ -42,7 +43,16 @@ def psfs_for(
                 options,
                 parts[index],
             )
-    return voxel, psfs
+    from rltv_fiji.psf.model import Model
+
+    return {
+        i: Psf(
+            (psf,),
+            known,
+            sources[i][0].name if given else Model(optics[i], options.sample_index, options.depth_um),
+        )
+        for i, psf in psfs.items()
+    }
 
 
 def _modelled(

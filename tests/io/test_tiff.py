@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.imagej import channels_from_info
+from rltv_fiji.io.formats.imagej import channels_from_info
 from rltv_fiji.io.read import is_image_path, read_volume
 from rltv_fiji.settings.files import ReadOptions
 

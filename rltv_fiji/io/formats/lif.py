@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 import liffile
 from numpy.typing import NDArray
 
-from rltv_fiji.io import optics
-from rltv_fiji.io.optics import Stated
+from rltv_fiji.io.metadata import optics
+from rltv_fiji.io.metadata.optics import Stated
+from rltv_fiji.io.metadata.units import micrometres, positive, seconds, step_um
 from rltv_fiji.io.source import CUT_SHORT, Region, Source, gather
-from rltv_fiji.io.units import micrometres, positive, seconds, step_um
 from rltv_fiji.volume import Channel, Optics
 
 _DIMENSIONS = {"1": "X", "2": "Y", "3": "Z", "4": "T"}

@@ -9,10 +9,10 @@ from typing import Any
 
 import tifffile
 
-from rltv_fiji.io import imagej, lsm, ome
+from rltv_fiji.io.formats import imagej, lsm, ome
+from rltv_fiji.io.formats.tiff_pixels import SET_INCOMPLETE, TiffPixels
+from rltv_fiji.io.metadata.units import step_um
 from rltv_fiji.io.source import CUT_SHORT, Source, Unreadable, check_size
-from rltv_fiji.io.tiff_pixels import SET_INCOMPLETE, TiffPixels
-from rltv_fiji.io.units import step_um
 
 # tifffile logs what is wrong with a file and reads on. We check for ourselves and say it in one sentence.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())

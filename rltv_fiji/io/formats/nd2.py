@@ -8,8 +8,9 @@ import nd2
 import numpy as np
 from numpy.typing import NDArray
 
-from rltv_fiji.io import optics
-from rltv_fiji.io.optics import Stated
+from rltv_fiji.io.metadata import optics
+from rltv_fiji.io.metadata.optics import Stated
+from rltv_fiji.io.metadata.units import seconds, step_um
 from rltv_fiji.io.source import (
     CUT_SHORT,
     Region,
@@ -20,7 +21,6 @@ from rltv_fiji.io.source import (
     gather,
     stopped_early,
 )
-from rltv_fiji.io.units import seconds, step_um
 from rltv_fiji.volume import Channel
 
 # The first that a channel has decides: a two-photon channel is also flagged as laser scanning.

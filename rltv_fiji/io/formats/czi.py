@@ -15,6 +15,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from rltv_fiji.io.metadata.units import positive, seconds, step_um
+from rltv_fiji.io.metadata.zeiss_fields import channels_from_xml
 from rltv_fiji.io.source import (
     CUT_SHORT,
     Region,
@@ -25,8 +27,6 @@ from rltv_fiji.io.source import (
     region_shape,
     stopped_early,
 )
-from rltv_fiji.io.units import positive, seconds, step_um
-from rltv_fiji.io.zeiss_fields import channels_from_xml
 from rltv_fiji.volume import AXES
 
 _REWRITTEN = hasattr(czifile, "CziSegment")

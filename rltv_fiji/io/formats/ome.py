@@ -10,12 +10,12 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 import numpy as np
 import tifffile
 
-from rltv_fiji.io import optics
-from rltv_fiji.io import record as records
-from rltv_fiji.io.formats import outgrows_tiff
-from rltv_fiji.io.optics import Stated
+from rltv_fiji.io.metadata import optics
+from rltv_fiji.io.metadata import record as records
+from rltv_fiji.io.metadata.optics import Stated
+from rltv_fiji.io.metadata.units import micrometres, nanometres, positive, seconds, step_um
 from rltv_fiji.io.source import Source, check_size
-from rltv_fiji.io.units import micrometres, nanometres, positive, seconds, step_um
+from rltv_fiji.io.suffixes import outgrows_tiff
 from rltv_fiji.volume import Channel, Volume
 
 _SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"

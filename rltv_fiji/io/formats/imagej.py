@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from rltv_fiji.io import optics, zeiss_fields
-from rltv_fiji.io import record as records
-from rltv_fiji.io.formats import outgrows_tiff
+from rltv_fiji.io.metadata import optics, zeiss_fields
+from rltv_fiji.io.metadata import record as records
+from rltv_fiji.io.metadata.units import seconds, step_um
 from rltv_fiji.io.source import Source
-from rltv_fiji.io.units import seconds, step_um
+from rltv_fiji.io.suffixes import outgrows_tiff
 from rltv_fiji.volume import Channel, Volume
 
 _STRAIGHT_LINE = 0  # ImageJ's number for this calibration function

@@ -21,6 +21,8 @@ def make_record(volume: Volume, settings: Mapping[str, Any] | None) -> dict[str,
         record["settings"] = dict(settings)
     if volume.frame_labels:
         record["frame_labels"] = list(volume.frame_labels)
+    if volume.frame_iterations:
+        record["frame_iterations"] = [list(counts) for counts in volume.frame_iterations]
     return record | {"channels": [asdict(channel, dict_factory=_stated) for channel in volume.channels]}
 
 

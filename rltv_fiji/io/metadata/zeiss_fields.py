@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
-from rltv_fiji.io import optics
-from rltv_fiji.io.optics import Stated
+from rltv_fiji.io.metadata import optics
+from rltv_fiji.io.metadata.optics import Stated
 from rltv_fiji.volume import Channel
 
 _CHANNEL = (

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import zarr
 
-from rltv_fiji.io import ome, optics
-from rltv_fiji.io import record as records
+from rltv_fiji.io.formats import ome
+from rltv_fiji.io.metadata import optics
+from rltv_fiji.io.metadata import record as records
+from rltv_fiji.io.metadata.units import seconds, step_um
 from rltv_fiji.io.source import Source, Unreadable
-from rltv_fiji.io.units import seconds, step_um
 from rltv_fiji.volume import AXES, Channel, Volume
 
 _ARRAY = "0"

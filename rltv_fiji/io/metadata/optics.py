@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from rltv_fiji.io.units import positive
+from rltv_fiji.io.metadata.units import positive
 from rltv_fiji.volume import Optics
 
 

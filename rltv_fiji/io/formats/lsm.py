@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltv_fiji.io import optics
-from rltv_fiji.io.optics import Band, Stated
+from rltv_fiji.io.metadata import optics
+from rltv_fiji.io.metadata.optics import Band, Stated
+from rltv_fiji.io.metadata.units import positive, seconds, step_um
 from rltv_fiji.io.source import Source
-from rltv_fiji.io.units import positive, seconds, step_um
 from rltv_fiji.volume import Channel
 
 Fields = Mapping[str, Any]
