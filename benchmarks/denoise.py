@@ -11,7 +11,7 @@ from scipy import fft, ndimage
 from skimage.restoration import denoise_wavelet
 
 from benchmarks import phantoms
-from rltv_fiji.restore.denoise import denoise_stack
+from rltv_fiji.restore.noise.denoise import denoise_stack
 
 
 def blurred(kind, photons, seed=0, shape=(32, 128, 128)):

@@ -11,13 +11,14 @@ from rltv_fiji.commands.measures import quality
 from rltv_fiji.commands.phantom import thesis_phantom
 from rltv_fiji.commands.simulate import CONFOCAL, VOXEL_SIZE_UM, blur, photons_for
 from rltv_fiji.psf.model import Model
-from rltv_fiji.restore.chi_squared import chi_squared, search_temperature
-from rltv_fiji.restore.denoise import denoise_stack
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.auto.chi_squared import chi_squared, search_temperature
 from rltv_fiji.restore.loop import Problem, in_grey_levels, iterate
 from rltv_fiji.restore.measures import errors_against
-from rltv_fiji.restore.noise import estimate_detector
+from rltv_fiji.restore.noise.denoise import denoise_stack
+from rltv_fiji.restore.noise.detector import estimate_detector
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import survey
+from rltv_fiji.restore.survey import measure
 from rltv_fiji.volume import Optics
 
 BIORAD_VOXEL_UM = (0.4, 0.1247, 0.1247)
@@ -94,7 +95,7 @@ def biorad_case(snr, kind="cell"):
 def iterates(image, psf, voxel, iterations, **weights):
     """Each iteration's τ and estimate."""
     recipe = Recipe(iterations=iterations, classic=True, **weights)
-    problem = Problem(image, psf / psf.sum(), voxel, survey(image).exposure)
+    problem = Problem(image, Psf((psf / psf.sum(),), voxel, "psf"), measure(image)[0])
     solver = problem.solver(recipe, threads=1)
     for step in iterate(solver, problem, recipe):
         yield step.tau, in_grey_levels(solver.estimate(), problem, recipe)
@@ -103,7 +104,7 @@ def iterates(image, psf, voxel, iterations, **weights):
 def tv_history(case, weight, iterations):
     """τ, τ per step over two steps, MSE, I-divergence, and the brightest value over the truth's."""
     rows, earlier = [], [case.image] * 2
-    for tau, estimate in iterates(case.image, case.psf, case.voxel, iterations, tv=weight):
+    for tau, estimate in iterates(case.image, case.psf, case.voxel, iterations, lambda_=weight):
         drift = np.abs(estimate - earlier[0]).sum() / earlier[0].sum() / 2
         rows.append(
             (tau, drift, *errors_against(case.truth, estimate).values(), estimate.max() / case.truth.max())

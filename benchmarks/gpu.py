@@ -12,11 +12,12 @@ from benchmarks import phantoms
 from rltv_fiji.compute.solver import free_device_bytes
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.loop import Problem, iterate, restore
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.loop import Problem, iterate, richardson_lucy
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import survey
+from rltv_fiji.restore.survey import measure
 
-RLTV = Recipe(tv=0.002, iterations=10)
+RLTV = Recipe(lambda_=0.002, iterations=10)
 
 
 def plain_rl(xp, image, psf):
@@ -55,7 +56,7 @@ def milliseconds(iterates, wait, count, rounds=5):
 def report(xp, wait, shape, count=40):
     for optics, (spacing, _) in phantoms.OPTICS.items():
         _, image, psf = phantoms.case("cell", optics, 200, 0, shape)
-        problem = Problem(image, psf, spacing, survey(image).exposure)
+        problem = Problem(image, Psf((psf,), spacing, "psf"), measure(image)[0])
 
         def ours(problem=problem, **changes):
             recipe = replace(RLTV, iterations=sys.maxsize - 1, **changes)
@@ -70,7 +71,9 @@ def report(xp, wait, shape, count=40):
         print(f"\n| {optics}, {' × '.join(map(str, shape))} | ms per iteration |\n|---|---|")
         for name, begin in runs.items():
             print(f"| {name} | {milliseconds(begin(), wait, count):.2f} |")
-        cpu, gpu = (restore(problem, RLTV, Monitor(), device=device).image for device in ("cpu", "cuda"))
+        cpu, gpu = (
+            richardson_lucy(problem, RLTV, Monitor(), device=device).image for device in ("cpu", "cuda")
+        )
         print(
             f"\nRelative RMS difference from the CPU: {np.linalg.norm(gpu - cpu) / np.linalg.norm(cpu):.1e}"
         )

@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from benchmarks import experiments
-from rltv_fiji.commands.sections import draw_sections
+from rltv_fiji.report.sections import draw_sections
 
 LAMBDAS = (0, 0.0005, 0.003, 0.008, 0.01, 0.02, 0.03, 0.05, 0.08, 0.2)
 TEMPERATURES = 0.00025 * 2.0 ** np.arange(10)

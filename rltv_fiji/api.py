@@ -89,7 +89,7 @@ def save(result: Any, path: PathLike, **options: Any) -> list[Path]:
 
     A volume, an xarray or an array is written alone; `axes` and `voxel_size_um` describe it.
     """
-    from rltv_fiji.commands.save import save_outcome
+    from rltv_fiji.report.save import save_outcome
 
     if isinstance(result, str | os.PathLike):
         raise InputError("Give what to save first and the path second, as in save(result, 'sharp.tif').")

@@ -1,11 +1,13 @@
 """How a running job talks to its caller: log lines, progress and cancelling."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rltv_fiji.errors import Cancelled
+
+Item = TypeVar("Item")
 
 
 class Message(NamedTuple):
@@ -30,10 +32,15 @@ class Monitor:
     _subject: str = ""
 
     def note(self, text: str) -> None:
-        self._say(Message(self._subject + text))
+        self.say(Message(text))
 
     def warn(self, text: str) -> None:
-        self._say(Message(self._subject + text, warning=True))
+        self.say(Message(text, warning=True))
+
+    def say(self, *messages: Message) -> None:
+        for text, warning in messages:
+            self.log.append(message := Message(self._subject + text, warning))
+            self.on_message(message)
 
     def progress(self, fraction: float, label: str = "") -> None:
         """Report how much of this part is done. Raises `Cancelled` once the caller asks to stop."""
@@ -46,10 +53,15 @@ class Monitor:
         prefix = self._subject + (f"{subject}: " if subject else "")
         return replace(self, _span=(self._overall(start), self._overall(end)), _subject=prefix)
 
+    def each(self, items: Sequence[Item]) -> Iterator[tuple[Item, "Monitor"]]:
+        """Each item, with a monitor for its equal share of the work."""
+        for index, item in enumerate(items):
+            yield item, self.part(index / len(items), (index + 1) / len(items))
+
+    def silenced(self) -> "Monitor":
+        """A monitor that reports progress, but keeps its lines in a log of its own and shows none."""
+        return replace(self, on_message=lambda message: None, log=[])
+
     def _overall(self, fraction: float) -> float:
         start, end = self._span
         return start + (end - start) * fraction
-
-    def _say(self, message: Message) -> None:
-        self.log.append(message)
-        self.on_message(message)

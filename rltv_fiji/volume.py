@@ -1,7 +1,7 @@
 """An image as the whole package sees it: TCZYX pixels, voxel size, and each channel's optics."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -122,3 +122,25 @@ class Volume:
     @property
     def stack_shape(self) -> tuple[int, ...]:
         return self.shape[2:]
+
+
+@dataclass(frozen=True)
+class LazyStack:
+    """One channel at one time point of a volume, read only as far as it is asked for."""
+
+    pixels: Pixels
+    frame: int
+    channel: int
+    before_reading: Callable[[], object] = tuple  # lets a long pass be cancelled; the default does nothing
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.pixels.shape[2:])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.pixels.dtype
+
+    def __getitem__(self, key: Any) -> Stack:
+        self.before_reading()
+        return np.asarray(self.pixels[self.frame, self.channel, *np.index_exp[key]])

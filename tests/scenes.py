@@ -3,6 +3,10 @@
 import numpy as np
 from scipy import signal
 
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.loop import Problem
+from rltv_fiji.restore.survey import measure
+
 VOXEL = (0.2, 0.08, 0.08)
 
 
@@ -33,6 +37,10 @@ def blurred(truth, psf):
 
 def recorded(truth, psf, seed=0):
     return np.random.default_rng(seed).poisson(blurred(truth, psf)).astype("u2")
+
+
+def problem(image, psf, voxel=VOXEL, **more):
+    return Problem(image, Psf((psf,), voxel, "psf"), measure(image)[0], **more)
 
 
 def centroid(image):

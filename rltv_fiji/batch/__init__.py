@@ -1,1 +1,1 @@
-"""Many stacks: channels, time points, tiles, files and workers."""
+"""Many files: finding them, their shared automatic choice, and the receipts that let a batch resume."""

@@ -5,9 +5,9 @@ from pathlib import Path
 import rltv_fiji
 from rltv_fiji.cli.terminal import terminal_monitor
 from rltv_fiji.commands.run import run_command
-from rltv_fiji.commands.save import check_destination, save_outcome
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.outcome import Outcome
+from rltv_fiji.report.save import check_destination, save_outcome
 from rltv_fiji.settings.files import WriteOptions
 
 

@@ -11,8 +11,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from rltv_fiji.cli.parser import parse
-from rltv_fiji.commands.failure import sentence
-from rltv_fiji.errors import Cancelled
+from rltv_fiji.errors import Cancelled, sentence
 
 _SIGNALLED = 128  # shells report this plus the signal's number
 _PIPE_CLOSED = 141

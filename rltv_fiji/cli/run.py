@@ -6,12 +6,12 @@ from typing import Any
 
 from rltv_fiji.cli.terminal import print_table, terminal_monitor
 from rltv_fiji.commands.run import run_command
-from rltv_fiji.commands.save import check_destination, save_outcome
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.settings_file import load_settings_file
 from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.outcome import Table
+from rltv_fiji.report.save import check_destination, save_outcome
 from rltv_fiji.settings.files import WriteOptions
 
 _LONGEST_PRINTED_TABLE = 60

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from rltv_fiji.commands.measures import errors, pick_stack
-from rltv_fiji.commands.sections import busiest_place, draw_sections
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Curve, Outcome, Plot, Row, Table
+from rltv_fiji.report.sections import busiest_place, draw_sections
 from rltv_fiji.settings.analysis import CompareSettings
 from rltv_fiji.volume import Stack, Volume
 

@@ -9,7 +9,7 @@ import numpy as np
 from rltv_fiji.io.regions import Gathered
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome, Row, Table
-from rltv_fiji.restore.noise import Detector, estimate_detector
+from rltv_fiji.restore.noise.detector import Detector, estimate_detector
 from rltv_fiji.settings.noise import DenoiseSettings, NoiseSettings
 from rltv_fiji.volume import Stack, Volume
 
@@ -69,7 +69,7 @@ def _figures(stack: Stack, detector: Detector, dark_level: float | None) -> Row:
 
 
 def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outcome:
-    from rltv_fiji.restore.denoise import denoise_stack
+    from rltv_fiji.restore.noise.denoise import denoise_stack
 
     frames, channels = image.shape[:2]
     given = [[settings.of_channel(name, c, channels) for name in ("gain", "offset")] for c in range(channels)]

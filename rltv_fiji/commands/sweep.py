@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from rltv_fiji.batch.memory import free_bytes
 from rltv_fiji.commands.deconvolve import deconvolve
 from rltv_fiji.commands.measures import errors, pick_stack, quality
 from rltv_fiji.commands.simulate import blur
+from rltv_fiji.engine.memory import free_bytes
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Curve, Outcome, Plot, Row, Table
 from rltv_fiji.psf.select import psfs_for
-from rltv_fiji.restore.chi_squared import chi_squared
-from rltv_fiji.restore.noise import estimate_detector
+from rltv_fiji.restore.auto.chi_squared import chi_squared
+from rltv_fiji.restore.noise.detector import estimate_detector
 from rltv_fiji.settings.analysis import SweepSettings
 from rltv_fiji.settings.deconvolve import ComputeOptions, DeconvolveSettings
 from rltv_fiji.volume import Volume

@@ -56,6 +56,22 @@ class CpuSolver:
     def estimate(self) -> Floats:
         return self._estimate[self._geometry.inside]
 
+    def forward(self, estimate: NDArray[Any]) -> Floats:
+        return self._through(self._convolution.blur, estimate)[self._geometry.inside]
+
+    def adjoint(self, field: NDArray[Any]) -> Floats:
+        padding = [(margin, margin) for margin in self._geometry.margin]
+        return self._through(self._convolution.back_project, np.pad(field, padding))
+
+    def _through(self, along_z: Callable[[], None], stack: NDArray[Any]) -> Floats:
+        """Transform each plane, convolve along z, and transform back."""
+        each_slab, planes = self._convolution.transform_slabs, range(len(stack))
+        result = np.empty(stack.shape, np.float32)
+        each_slab(lambda transform, slab: transform.load(stack[slab]), planes, False)
+        along_z()
+        each_slab(lambda transform, slab: transform.unload(result[slab.start : slab.stop]), planes)
+        return result
+
     def _sweep(self, work: Callable[[SlabTransform, range], tuple[float, float]]) -> tuple[float, float]:
         self._roots.begin_sweep()
         sums = self._convolution.transform_slabs(work, range(len(self._estimate)))

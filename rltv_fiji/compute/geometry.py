@@ -12,6 +12,8 @@ from rltv_fiji.compute.lengths import fast_length
 Shape = tuple[int, ...]
 Region = tuple[slice, ...]
 
+EVERYTHING: Region = (slice(None),) * 3
+
 # Of the planes that the PSF sees beyond the field, the share that is estimated. More restores no better.
 _AXIAL_SHARE = 0.2
 _SLAB_PIXELS = 200_000  # enough to outweigh the calls from Python, and few enough for the cache
@@ -64,7 +66,7 @@ class Geometry:
             slice(margin, margin + size) for size, margin in zip(self.field, self.margin, strict=True)
         )
 
-    def box(self, part: Region = (slice(None),) * 3) -> Box:
+    def box(self, part: Region = EVERYTHING) -> Box:
         """Where a part of the field lies in the estimate."""
         axes = [range(n)[i][p] for n, i, p in zip(self.shape, self.inside, part, strict=True)]
         return Box(*(int(bound) for axis in axes for bound in (axis.start, axis.stop)))

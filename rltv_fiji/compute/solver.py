@@ -11,7 +11,7 @@ from rltv_fiji.compute.voxel import BORDER, Levels, Weights
 
 
 class Sums(NamedTuple):
-    """Over the counted region, in scaled light."""
+    """One iteration's sums over the counted part of the field, in scaled light."""
 
     change: float  # of |new - old|
     total: float  # of the new estimate, without the background
@@ -32,6 +32,12 @@ class Solver(Protocol):
 
     def estimate(self) -> NDArray[np.float32]:
         """The field's part of the estimate, in scaled light. It may be a view that the next step changes."""
+
+    def forward(self, estimate: NDArray[Any]) -> NDArray[np.float32]:
+        """Blur an array of the estimate's shape, and return the field. This ends any run."""
+
+    def adjoint(self, field: NDArray[Any]) -> NDArray[np.float32]:
+        """Back-project an array of the field's shape: the exact transpose of `forward`."""
 
 
 def make_solver(geometry: Geometry, device: str = "cpu", threads: int | None = None) -> Solver:

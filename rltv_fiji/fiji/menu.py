@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from rltv_fiji.commands.failure import sentence
 from rltv_fiji.commands.table import COMMANDS, Command
-from rltv_fiji.errors import Cancelled, RltvError
+from rltv_fiji.errors import Cancelled, RltvError, sentence
 
 if TYPE_CHECKING:
     from rltv_fiji.fiji.call import Call

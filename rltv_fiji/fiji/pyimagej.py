@@ -6,7 +6,6 @@ from typing import Any, cast
 import jpype
 
 from rltv_fiji import api
-from rltv_fiji.commands.deconvolution import Deconvolution
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.fiji.embedded import JAVA, Commands, add_commands
@@ -14,6 +13,7 @@ from rltv_fiji.fiji.images import Look, make_image
 from rltv_fiji.fiji.labelled import dataset_as_xarray, dataset_like, xarray_like
 from rltv_fiji.fiji.windows import Window
 from rltv_fiji.monitor import Monitor
+from rltv_fiji.report.deconvolution import Deconvolution
 
 _IMAGE_PLUS, _DATASET = "ij.ImagePlus", "net.imagej.Dataset"
 
@@ -92,7 +92,7 @@ def _like(image: Any, outcome: Deconvolution) -> Any:
         look = Look.of(Window(JAVA, image))
         return make_image(JAVA, result, Monitor(), look, outcome.recorded(), heap_share=None)
     like = dataset_like if _is_java(image, _DATASET) else xarray_like
-    return like(image, result, outcome.layout.plan.frames)
+    return like(image, result, outcome.plan.frames)
 
 
 def _is_java(value: Any, name: str) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rltv_fiji.commands.run import run_command
-from rltv_fiji.commands.save import check_destination, save_outcome
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError
 from rltv_fiji.fiji.images import Look, make_image
@@ -17,6 +16,7 @@ from rltv_fiji.io.settings_file import load_settings_file
 from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
+from rltv_fiji.report.save import check_destination, save_outcome
 from rltv_fiji.settings.base import Option, Settings, option
 from rltv_fiji.settings.batch import portable
 from rltv_fiji.settings.files import WriteOptions

@@ -1,1 +1,1 @@
-"""One stack: the loop, stopping, automatic settings and denoising."""
+"""One channel at one time point. `stack.py` has its whole way."""

@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltv_fiji.compute.geometry import Geometry, Region
+from rltv_fiji.compute.geometry import EVERYTHING, Geometry, Region
 from rltv_fiji.compute.solver import Solver, make_solver
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
+from rltv_fiji.psf.psf import Psf
 from rltv_fiji.restore.measures import errors_against
-from rltv_fiji.restore.recipe import Exposure, Recipe, overlap_of
+from rltv_fiji.restore.recipe import Recipe, StackLevels, overlap_of
 from rltv_fiji.restore.stopping import Stop
 from rltv_fiji.volume import Spacing, Stack
 
-EVERYTHING: Region = (slice(None),) * 3
+KeepIterate = Callable[[int, Callable[[], Stack]], object]
+"""Is offered the number of each iterate, with a function that reads it."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +27,19 @@ class Problem:
     """A stack, or a tile of one, with all that is needed to restore it."""
 
     image: Stack
-    psf: Stack
-    spacing: Spacing
-    exposure: Exposure
-    counted: Region = EVERYTHING  # the part that is measured and returned
+    psf: Psf
+    levels: StackLevels
+    core: Region = EVERYTHING  # the part that is measured and returned
     truth: Stack | None = None  # of that part
 
     @property
-    def steps_um(self) -> Spacing:
-        """The spacing, where a single plane has no neighbour at any distance."""
-        return self.spacing if len(self.image) > 1 else (math.inf, *self.spacing[1:])
+    def spacing(self) -> Spacing:
+        """The distances between neighbouring voxels. A single plane has no neighbour in z."""
+        z, y, x = self.psf.proportions
+        return z if len(self.image) > 1 else math.inf, y, x
 
     def solver(self, recipe: Recipe, device: str = "cpu", threads: int | None = None) -> Solver:
-        return make_solver(Geometry(self.image.shape, self.psf, recipe.classic), device, threads)
+        return make_solver(Geometry(self.image.shape, self.psf.kernel, recipe.classic), device, threads)
 
 
 class Step(NamedTuple):
@@ -64,21 +66,20 @@ class Restored:
     reason: str
 
 
-def restore(
+def richardson_lucy(
     problem: Problem,
     recipe: Recipe,
     monitor: Monitor,
-    *,
     device: str = "cpu",
     threads: int | None = None,
     solver: Solver | None = None,
-    keep: Callable[[int, Callable[[], Stack]], object] = lambda iteration, read: None,
+    keep: KeepIterate = lambda iteration, read: None,
 ) -> Restored:
-    """`keep` is offered each iterate, with a function that reads it. `solver` is one to use again."""
+    """Iterate until the recipe's stop, and return the problem's core. `solver` is one to use again."""
     stop = Stop(recipe)
     steps: list[Step] = []
     if not recipe.iterations:
-        return Restored(problem.image[problem.counted].astype(np.float32), steps, 0, stop.reason)
+        return Restored(problem.image[problem.core].astype(np.float32), steps, 0, stop.reason)
     solver = solver or problem.solver(recipe, device, threads)
 
     def read() -> Stack:
@@ -107,15 +108,18 @@ def restore(
 def iterate(
     solver: Solver, problem: Problem, recipe: Recipe, blurred: Mapping[int, Stack] | None = None
 ) -> Iterator[Step]:
-    """`blurred` names arrays that get the blurred estimate with which the given iterations begin."""
-    exposure = problem.exposure
-    scale, overlap = exposure.scale(recipe), overlap_of(problem.psf, problem.steps_um)
-    background = exposure.background(recipe) * problem.image[problem.counted].size
-    previous = solver.start(problem.image, exposure.levels(recipe), problem.counted) / scale + background
+    """Run all of the recipe's iterations, and yield after each.
+
+    `blurred` maps iterations to arrays. Each gets the blurred estimate with which its iteration begins.
+    """
+    levels = problem.levels
+    scale, overlap = levels.scale(recipe), overlap_of(problem.psf.kernel, problem.spacing)
+    background = levels.background(recipe) * problem.image[problem.core].size
+    previous = solver.start(problem.image, levels.for_solver(recipe), problem.core) / scale + background
     for iteration in range(1, recipe.iterations + 1):
         began = time.perf_counter()
         sums = solver.step(
-            recipe.weights(iteration, problem.steps_um, exposure, overlap), (blurred or {}).get(iteration)
+            recipe.weights(iteration, problem.spacing, levels, overlap), (blurred or {}).get(iteration)
         )
         if not math.isfinite(sum(sums)):
             raise RltvError(
@@ -127,6 +131,6 @@ def iterate(
 
 
 def in_grey_levels(estimate: Stack, problem: Problem, recipe: Recipe) -> Stack:
-    image = estimate[problem.counted] * np.float32(1 / problem.exposure.scale(recipe))
-    image += np.float32(problem.exposure.background(recipe))
+    image = estimate[problem.core] * np.float32(1 / problem.levels.scale(recipe))
+    image += np.float32(problem.levels.background(recipe))
     return image

@@ -1,7 +1,7 @@
 """Everything that decides the numbers for one stack, with nothing left to choose."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.voxel import Levels, Weights, f32
-from rltv_fiji.restore.margins import Margins
 from rltv_fiji.volume import Spacing, Stack
 
 _STIFFEST = 1.2  # with momentum, a step that corrects a ripple by more than 4/3 of it makes it grow
@@ -20,7 +19,7 @@ _LONGEST_TV_STEP = 0.04
 class Recipe:
     """What is locked across time points, tiles and files."""
 
-    tv: float = 0.0
+    lambda_: float = 0.0
     roughness: float = 0.0
     temperature: float = 0.0
     offset: float = 0.0  # the grey level of no light
@@ -31,24 +30,24 @@ class Recipe:
     classic: bool = False
     momentum: bool = True
 
-    def weights(self, iteration: int, spacing: Spacing, exposure: "Exposure", overlap: float = 1) -> Weights:
+    def weights(self, iteration: int, spacing: Spacing, levels: "StackLevels", overlap: float = 1) -> Weights:
         """`overlap` is from `overlap_of`."""
         per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
         accelerated = self.momentum and not self.classic
         damping, softness = 1.0, 0.0
         if not self.classic:
-            stride = exposure.stride(self) if accelerated and not self.temperature else 1.0
+            stride = levels.stride(self) if accelerated and not self.temperature else 1.0
             damping, softness = self._stable_step(stride, spacing)
-            damping /= overlap if self.tv or self.roughness else 1
+            damping /= overlap if self.lambda_ or self.roughness else 1
         return Weights(
-            tv=f32(self.tv),
+            tv=f32(self.lambda_),
             softness=f32(softness),
             roughness=f32(self.roughness),
             temperature=f32(self.temperature),
-            log_unit=f32(math.log(exposure.mean_light(self) * exposure.scale(self) or 1)),
+            log_unit=f32(math.log(levels.mean_light(self) * levels.scale(self) or 1)),
             damping=f32(damping),
             momentum=f32((iteration - 1) / (iteration + 2) if accelerated else 0),
-            floor=f32(exposure.floor(self) * exposure.scale(self)),
+            floor=f32(levels.floor(self) * levels.scale(self)),
             per_z=f32(per_z),
             per_y=f32(per_y),
         )
@@ -61,14 +60,28 @@ class Recipe:
         """
         rough = self.roughness / stable_roughness(spacing)
         damping = stride / max(
-            1, stride * rough / (0.6 if self.tv else 1), stride * self.tv / _LONGEST_TV_STEP
+            1, stride * rough / (0.6 if self.lambda_ else 1), stride * self.lambda_ / _LONGEST_TV_STEP
         )
         room = _STIFFEST * (1 - damping * rough)
-        return damping, damping * self.tv * _steepest(spacing) / room if self.tv else 0.0
+        return damping, damping * self.lambda_ * _steepest(spacing) / room if self.lambda_ else 0.0
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Trial:
+    """A recipe that automatic mode tried. Its errors are in units of the noise variance, up to a constant."""
+
+    recipe: Recipe  # with its best count
+    counts: Sequence[int]  # the iterations at which the error was estimated; a hopeless trial ends early
+    errors: Sequence[float]
+    loses_light: bool = False
+
+    @property
+    def error(self) -> float:
+        return min(self.errors)
+
+
+@dataclass(frozen=True)
+class StackLevels:
     """The grey levels of one whole stack, which its tiles share."""
 
     darkest: float  # of its local means
@@ -76,7 +89,6 @@ class Exposure:
     mean: float
     lowest: float  # of its voxels
     highest: float
-    margins: Margins | None = None  # the levels above are then those of the bridged stack
 
     def zero(self, recipe: Recipe) -> float:
         """No light. An offset chosen on another stack must not cut into this one, nor lift its blanks."""
@@ -105,7 +117,7 @@ class Exposure:
         """A power of two, so that scaling rounds nothing."""
         return 2.0 ** -math.frexp(self.mean_light(recipe) or abs(self.lowest))[1]
 
-    def levels(self, recipe: Recipe) -> Levels:
+    def for_solver(self, recipe: Recipe) -> Levels:
         zero, scale = self.zero(recipe), self.scale(recipe)
         background, mean = (self.background(recipe) - zero) * scale, self.mean_light(recipe) * scale
         return Levels(f32(zero), f32(scale), f32(background), f32(mean), f32(0.05 / self.stride(recipe)))

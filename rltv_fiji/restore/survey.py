@@ -1,15 +1,17 @@
 """One pass over a stack, a slab at a time, for its grey levels and a coarse map of where its structure is."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import kernel
 from rltv_fiji.errors import InputError
-from rltv_fiji.restore.margins import Bridged, find_margins
-from rltv_fiji.restore.recipe import Exposure
+from rltv_fiji.restore.recipe import StackLevels
+from rltv_fiji.restore.repair.correction import CorrectedStack
+from rltv_fiji.restore.repair.margins import Margins, find_margins
+from rltv_fiji.settings.deconvolve import MethodOptions
 from rltv_fiji.volume import Pixels
 
 _BLOCK_VOXELS = 512  # enough for a mean of half a photon to be known within about 6%
@@ -23,22 +25,34 @@ Map = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Survey:
-    exposure: Exposure
+    levels: StackLevels
+    margins: Margins | None = None
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A coarse map of a stack."""
+
     cuts: tuple[NDArray[np.intp], ...]  # where the blocks begin and end along each axis
     means: Map
     detail: Map  # the variance of the structure within each block
 
+    def busiest(self) -> list[int]:
+        """The middle voxel of the block with the most detail."""
+        block = np.unravel_index(self.detail.argmax(), self.detail.shape)
+        return [int(cuts[i] + cuts[i + 1]) // 2 for cuts, i in zip(self.cuts, block, strict=True)]
 
-def survey(stack: Pixels) -> Survey:
+
+def survey_stack(stack: Pixels, settings: MethodOptions) -> tuple[Survey, Blocks]:
     """`stack` is ZYX, and may be read on demand."""
-    found = _measure(stack)
-    if found.exposure.lowest == 0 and (margins := find_margins(stack)):
-        found = _measure(Bridged(stack, margins))
-        return replace(found, exposure=replace(found.exposure, margins=margins))
-    return found
+    levels, blocks = measure(stack)
+    if levels.lowest == 0 and (margins := find_margins(stack)):
+        levels, blocks = measure(CorrectedStack(stack, [margins]))
+        return Survey(levels, None if settings.classic else margins), blocks
+    return Survey(levels), blocks
 
 
-def _measure(stack: Pixels) -> Survey:
+def measure(stack: Pixels) -> tuple[StackLevels, Blocks]:
     depth, height, width = stack.shape
     planes = min(depth, 4)
     side = math.isqrt(max(_BLOCK_VOXELS, depth * height * width // _MOST_BLOCKS) // planes)
@@ -68,10 +82,10 @@ def _measure(stack: Pixels) -> Survey:
     # A spot that is darker than noise explains is darker still in the object: there is no even background.
     noise = math.sqrt(np.median(scatter[means <= np.quantile(means, 0.05)]))
     hollow = max(darkest - float(troughs.min()) - 5.5 * noise, 0)
-    exposure = Exposure(
+    levels = StackLevels(
         darkest, darkest - 3 * hollow, float(np.average(means, weights=areas)), lowest, highest
     )
-    return Survey(exposure, (z_cuts, y_cuts, x_cuts), means, detail)
+    return levels, Blocks((z_cuts, y_cuts, x_cuts), means, detail)
 
 
 @kernel

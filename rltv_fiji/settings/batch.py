@@ -30,6 +30,10 @@ class BatchSettings(DeconvolveSettings, WriteOptions):
     )
     truth: Path | None = option(None, TRUTH.label, TRUTH.help, advanced=True)
 
+    @property
+    def other_inputs(self) -> list[Path]:
+        return as_paths(self.psf) + as_paths(self.truth)
+
 
 _CIRCUMSTANCES = {
     *ComputeOptions.model_fields,

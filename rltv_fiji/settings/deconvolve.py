@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, model_validator
 
+from rltv_fiji.methods import METHODS
 from rltv_fiji.settings.base import Count, ImageInput, NotNegative, Positive, Settings, option
 from rltv_fiji.settings.files import IMAGE, ReadOptions
 from rltv_fiji.settings.optics import OpticsOptions
@@ -18,32 +19,21 @@ PSF = ImageInput(
 TRUTH = ImageInput("truth", "Truth", "The known object of a simulation, to measure errors against.", False)
 
 Iterations = Annotated[int, Field(ge=0, le=100_000)]
-Weights = NotNegative | tuple[NotNegative, ...] | None
-Levels = float | tuple[float, ...] | None
+ChannelWeights = NotNegative | tuple[NotNegative, ...] | None
+ChannelLevels = float | tuple[float, ...] | None
 Share = Annotated[float, Field(ge=0, le=1)]
-Shares = Share | tuple[Share, ...] | None
 
-CHOSEN = {
-    "lambda_": "tv",
-    "roughness": "roughness",
-    "temperature": "temperature",
-    "offset": "offset",
-    "floor": "floor",
-    "iterations": "iterations",
-}
-"""The options that are chosen for each channel if left out, with their names in a recipe."""
-_METHODS_OF = {"lambda_": ("auto", "rltv"), "roughness": ("auto",), "temperature": ("map",)}
+CHOSEN = ("lambda_", "roughness", "temperature", "offset", "floor", "iterations")
+"""The options that are chosen for each channel if left out. A recipe has fields of the same names."""
 
 
 class MethodOptions(Settings):
     """What decides the numbers. A value left out is chosen from the image; lists give one value a channel."""
 
-    method: Literal["auto", "rl", "rltv", "map"] = option(
-        "auto", "Method",
-        "auto chooses the regularisers from the image; rl is plain Richardson-Lucy, rltv adds total "
-        "variation and map adds maximum entropy.",
-    )  # fmt: skip
-    lambda_: Weights = option(
+    method: Literal[tuple(METHODS)] = option(  # type: ignore[valid-type]
+        "auto", "Method", "; ".join(f"{name} {method.summary}" for name, method in METHODS.items()) + "."
+    )
+    lambda_: ChannelWeights = option(
         None,
         "Lambda",
         "Weight of total variation, typically 0.002 to 0.03. Automatic if left out.",
@@ -65,13 +55,13 @@ class MethodOptions(Settings):
         "The limit for a run with no fixed count. By default 500 under a τ rule, else 40 to 100 by the PSF.",
         advanced=True,
     )
-    roughness: Weights = option(
+    roughness: ChannelWeights = option(
         None,
         "Roughness",
         "Weight of the curvature penalty of method auto. Automatic if left out.",
         advanced=True,
     )
-    temperature: Weights = option(
+    temperature: ChannelWeights = option(
         None, "Temperature", "T of method map. The χ² rule chooses it if left out.", advanced=True
     )
     denoise: bool = option(False, "Denoise first", "Denoise with wavelets before restoring.", advanced=True)
@@ -80,13 +70,13 @@ class MethodOptions(Settings):
         "The papers' iteration as printed: start from the image, no momentum, periodic edges.",
         advanced=True,
     )  # fmt: skip
-    offset: Levels = option(
+    offset: ChannelLevels = option(
         None,
         "Offset",
         "The grey level that is not treated as light. Estimated from the noise if left out; 0 when classic.",
         advanced=True,
     )
-    floor: Shares = option(
+    floor: Share | tuple[Share, ...] | None = option(
         None,
         "Floor",
         "The share, 0 to 1, of a stack's darkest light that is even background, above which structure is "
@@ -97,15 +87,24 @@ class MethodOptions(Settings):
         False, "Remove background", "Subtract each stack's darkest level from its result.", advanced=True
     )
 
-    def uses(self, field: str) -> bool:
-        return self.method in _METHODS_OF.get(field, (self.method,))
+    def lockable(self) -> list[str]:
+        """Those of `CHOSEN` that this method and stop use. Given values for all of them fix the result."""
+        unused = {name for method in METHODS.values() for name in method.weights}
+        unused -= set(METHODS[self.method].weights)
+        return [
+            name for name in CHOSEN if name not in unused and (name != "iterations" or self.stop == "auto")
+        ]
+
+    def left_to_choose(self) -> list[str]:
+        return [name for name in self.lockable() if getattr(self, name) is None]
 
     @model_validator(mode="after")
     def _weights_fit_the_method(self) -> Self:
-        for field, methods in _METHODS_OF.items():
-            if getattr(self, field) is not None and not self.uses(field):
+        owners = {weight: name for name, method in METHODS.items() for weight in method.weights}
+        for weight, owner in owners.items():
+            if getattr(self, weight) is not None and weight not in METHODS[self.method].weights:
                 raise ValueError(
-                    f"The option '{field.rstrip('_')}' belongs to method {methods[-1]}, not {self.method}"
+                    f"The option '{weight.rstrip('_')}' belongs to method {owner}, not {self.method}"
                 )
         return self
 
@@ -138,3 +137,7 @@ class DeconvolveSettings(MethodOptions, OpticsOptions, ComputeOptions, WorkOptio
     keep: Count | None = option(
         None, "Iterates to keep", "Also return about this many iterates, evenly spaced.", advanced=True
     )
+
+    @property
+    def keeps_iterates(self) -> bool:
+        return bool(self.keep or self.keep_every)

@@ -1,7 +1,7 @@
 """Options of the commands that measure and remove noise."""
 
 from rltv_fiji.settings.base import Count, option
-from rltv_fiji.settings.deconvolve import Levels
+from rltv_fiji.settings.deconvolve import ChannelLevels
 from rltv_fiji.settings.files import IMAGE, ReadOptions
 from rltv_fiji.settings.optics import ChannelValues
 
@@ -9,7 +9,7 @@ from rltv_fiji.settings.optics import ChannelValues
 class NoiseSettings(ReadOptions):
     inputs = (IMAGE,)
 
-    dark_level: Levels = option(
+    dark_level: ChannelLevels = option(
         None, "Dark level",
         "The grey level of a recording with no light, if known; with it, the read noise is reported.",
     )  # fmt: skip
@@ -24,7 +24,7 @@ class DenoiseSettings(ReadOptions):
         "Noise variance per grey level; 1 for photon counts. Estimated if left out.",
         advanced=True,
     )
-    offset: Levels = option(
+    offset: ChannelLevels = option(
         None,
         "Offset",
         "The grey level at which the noise would vanish. Estimated if left out.",

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.batch.scenes import recorded, small_psf, write
+from tests.engine.scenes import recorded, small_psf, write
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from rltv_fiji.compute.cpu import CpuSolver
 from rltv_fiji.compute.solver import Sums
 from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.write import Output
-from tests.batch.scenes import FLAGS, recorded, write
 from tests.cli.jobs import names, run, start, summary, wait_until
+from tests.engine.scenes import FLAGS, recorded, write
 
 pytestmark = pytest.mark.usefixtures("here")
 posix = pytest.mark.skipif(os.name != "posix", reason="Uses POSIX signals, limits or permissions.")

@@ -10,11 +10,11 @@ import pytest
 import tifffile
 
 import rltv_fiji
-from rltv_fiji.batch import plan
-from rltv_fiji.batch.sources import Source, result_names
-from rltv_fiji.commands.stream import Stream
-from tests.batch.scenes import FIXED, FLAGS, apart, recorded, restored, write
+from rltv_fiji.batch import run as batch_run
+from rltv_fiji.batch.finding import result_names
+from rltv_fiji.engine import plan
 from tests.cli.jobs import names, run, summary
+from tests.engine.scenes import FIXED, FLAGS, apart, recorded, restored, write
 from tests.io.lsm_builder import GREEN, RED, write_lsm
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -129,7 +129,7 @@ def test_two_inputs_never_share_a_name():
         "e\u0301.tif",
         "b.tif",
     ]
-    stems = result_names([Source(Path("/data", path)) for path in paths])
+    stems = result_names([(Path("/data", path), None) for path in paths])
     assert len({stem.lower() for stem in stems}) == len(paths) and stems[-1] == "b_deconvolved"
     for seed, path in enumerate(paths[0:3:2]):
         write(Path(path), recorded(seed=seed))
@@ -233,15 +233,15 @@ def test_one_choice_is_locked_across_a_batch_unless_each_is_asked_for():
 
 def test_a_batch_that_was_stopped_keeps_its_lock_when_files_are_added(monkeypatch):
     folder(2000, 2000)
-    stream = Stream.run
+    restore_file = batch_run.restore_file
 
-    def stop_at_b(self, *arguments):
-        if self.image.name == "b":
+    def stop_at_b(entry, *arguments):
+        if entry.image.name == "b":
             raise KeyboardInterrupt
-        return stream(self, *arguments)
+        return restore_file(entry, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Stream, "run", stop_at_b)
+        patch.setattr(batch_run, "restore_file", stop_at_b)
         assert run("deconvolve", "raw", *PSF, "-o", "out", "--threads", 1) == 130
     assert statuses() == {"a": "done", "b": "not run"}
     for name in "cde":

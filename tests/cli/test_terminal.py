@@ -5,8 +5,8 @@ import pytest
 
 from rltv_fiji.cli import run as runner
 from rltv_fiji.cli.parser import TERMINAL, TOOLS
-from tests.batch.scenes import FLAGS
 from tests.cli.jobs import names, run, start
+from tests.engine.scenes import FLAGS
 
 pytestmark = pytest.mark.usefixtures("here")
 MODEL = (

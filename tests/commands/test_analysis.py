@@ -9,12 +9,12 @@ from scipy import ndimage
 from rltv_fiji.commands import noise
 from rltv_fiji.commands.phantom import thesis_phantom
 from rltv_fiji.commands.run import run_command
-from rltv_fiji.commands.sections import draw_sections
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.plots import draw_plot
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.denoise import denoise_stack
+from rltv_fiji.report.sections import draw_sections
+from rltv_fiji.restore.noise.denoise import denoise_stack
 from rltv_fiji.volume import Channel, Volume
 
 SIZE, VOXEL = (16, 64, 64), (0.18, 0.06, 0.06)

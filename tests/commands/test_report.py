@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import rltv_fiji
-from tests.batch.scenes import FIXED, VOXEL, recorded, restored, small_psf, write
+from tests.engine.scenes import FIXED, VOXEL, recorded, restored, small_psf, write
 from tests.io.lsm_builder import GREEN, TRANSMITTED, write_lsm
 
 

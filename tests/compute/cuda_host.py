@@ -12,12 +12,12 @@ import scipy.signal
 from rltv_fiji.compute.cuda.card import launch_shape
 from rltv_fiji.compute.cuda.solver import CudaSolver
 from rltv_fiji.compute.geometry import Geometry
-from rltv_fiji.restore.loop import EVERYTHING, Problem
+from rltv_fiji.restore.loop import EVERYTHING
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import survey
+from tests import scenes
 
 SPACING = (0.2, 0.09, 0.08)
-ALL_TERMS = Recipe(tv=0.002, roughness=0.002, temperature=0.01, offset=20, floor=0.5, iterations=5)
+ALL_TERMS = Recipe(lambda_=0.002, roughness=0.002, temperature=0.01, offset=20, floor=0.5, iterations=5)
 
 GUARD = 4096  # bytes on either side of each array. They read as NaN or as a huge index.
 POISON = 0x7FC07FC0
@@ -119,10 +119,10 @@ def problem(shape=(19, 21, 37), psf_shape=(7, 5, 7), counted=EVERYTHING, seed=0)
     psf /= psf.sum()
     spots = 40 + 3000 * (rng.random(shape) < 0.03)
     image = (20 + rng.poisson(scipy.signal.fftconvolve(spots, psf, "same"))).astype(np.uint16)
-    return Problem(image, psf, SPACING, survey(image).exposure, counted)
+    return scenes.problem(image, psf, SPACING, core=counted)
 
 
 def solver_on(card, case, recipe=ALL_TERMS):
-    solver = CudaSolver(Geometry(case.image.shape, case.psf, recipe.classic), card)
-    solver.start(case.image, case.exposure.levels(recipe), case.counted)
+    solver = CudaSolver(Geometry(case.image.shape, case.psf.kernel, recipe.classic), card)
+    solver.start(case.image, case.levels.for_solver(recipe), case.core)
     return solver

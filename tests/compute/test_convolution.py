@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage, signal
 
 from rltv_fiji.compute import voxel
-from rltv_fiji.compute.convolution import Convolution
+from rltv_fiji.compute.cpu import CpuSolver
 from rltv_fiji.compute.geometry import Geometry
 from rltv_fiji.compute.rows import RowTransform, aligned_rows
 from rltv_fiji.compute.voxel import NO_WEIGHTS, f32
@@ -18,17 +18,6 @@ def random_geometry(seed):
     return rng, Geometry(tuple(rng.integers(1, 40, 3).tolist()), psf / psf.sum(), periodic=seed % 2 == 0)
 
 
-def applied(geometry, stack, operation):
-    convolution = Convolution(geometry, threads=2)
-    planes, result = range(len(stack)), np.empty(stack.shape, "f4")
-    convolution.transform_slabs(lambda transform, slab: transform.load(stack[slab]), planes, inverse=False)
-    operation(convolution)
-    convolution.transform_slabs(
-        lambda transform, slab: transform.unload(result[slab.start : slab.stop]), planes
-    )
-    return result
-
-
 @pytest.mark.parametrize("seed", range(24))
 def test_blur_is_scipys_convolution(seed):
     rng, geometry = random_geometry(seed)
@@ -39,21 +28,17 @@ def test_blur_is_scipys_convolution(seed):
     else:
         world = np.pad(estimate, [(halves[0] - geometry.margin[0],) * 2, (0, 0), (0, 0)], "edge")
     expected = signal.fftconvolve(world.astype("f8"), geometry.psf, "valid")
-    np.testing.assert_allclose(
-        applied(geometry, estimate, Convolution.blur)[geometry.inside], expected, atol=1e-5
-    )
+    np.testing.assert_allclose(CpuSolver(geometry, 2).forward(estimate), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_back_projection_is_the_adjoint_and_coverage_that_of_the_field(seed):
     rng, geometry = random_geometry(seed)
-    estimate, image, mask = rng.random(geometry.shape), np.zeros(geometry.shape), np.zeros(geometry.shape)
-    image[geometry.inside], mask[geometry.inside] = rng.random(geometry.field), 1
-    forward = applied(geometry, estimate, Convolution.blur)
-    backward = applied(geometry, image, Convolution.back_project)
+    estimate, image, solver = rng.random(geometry.shape), rng.random(geometry.field), CpuSolver(geometry, 2)
+    forward, backward = solver.forward(estimate), solver.adjoint(image)
     assert (forward * image).sum() == pytest.approx((estimate * backward).sum(), rel=1e-5)
     table, rows, columns = geometry.coverage
-    seen = applied(geometry, mask, Convolution.back_project)
+    seen = solver.adjoint(np.ones(geometry.field))
     np.testing.assert_allclose(table[:, rows][:, :, columns], seen, atol=1e-5)
 
 
@@ -74,7 +59,7 @@ def test_rows_transform_as_numpys_at_every_radix(length):
 def test_long_rows_of_every_radix_convolve_as_scipy_does(shape):
     rng = np.random.default_rng(0)
     stack, psf = rng.random((2, *shape)).astype("f4"), rng.random((3, 3, 5)).astype("f4") / 20
-    found = applied(Geometry(stack.shape, psf, periodic=True), stack, Convolution.blur)
+    found = CpuSolver(Geometry(stack.shape, psf, periodic=True), 2).forward(stack)
     np.testing.assert_allclose(found, ndimage.convolve(stack, psf, mode="wrap"), atol=1e-5)
 
 

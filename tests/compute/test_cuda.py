@@ -13,16 +13,16 @@ from rltv_fiji.compute.geometry import Geometry
 from rltv_fiji.compute.solver import bytes_needed, free_device_bytes, make_solver
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.loop import EVERYTHING, restore
+from rltv_fiji.restore.loop import EVERYTHING, richardson_lucy
 from rltv_fiji.restore.recipe import Recipe
 from tests.compute.cuda_host import ALL_TERMS, GUARD, SPACING, HostCard, problem, solver_on
 
 RECIPES = {
     "rl": Recipe(iterations=8, momentum=False),
-    "rltv": Recipe(tv=0.002, offset=20, floor=0.5, iterations=6),
+    "rltv": Recipe(lambda_=0.002, offset=20, floor=0.5, iterations=6),
     "roughness": Recipe(roughness=0.05, offset=20, iterations=8),
     "map": Recipe(temperature=0.05, iterations=8),
-    "classic": Recipe(tv=0.002, classic=True, iterations=6),
+    "classic": Recipe(lambda_=0.002, classic=True, iterations=6),
 }
 
 
@@ -46,11 +46,11 @@ def real_card():
 
 
 def weights(case, iteration=2):
-    return ALL_TERMS.weights(iteration, SPACING, case.exposure)
+    return ALL_TERMS.weights(iteration, SPACING, case.levels)
 
 
 def assert_same_as_cpu(case, recipe):
-    expected, found = (restore(case, recipe, Monitor(), device=device) for device in ("cpu", "cuda"))
+    expected, found = (richardson_lucy(case, recipe, Monitor(), device=device) for device in ("cpu", "cuda"))
     assert found.image.dtype == np.float32
     np.testing.assert_allclose(found.image, expected.image, rtol=0, atol=1e-3 * expected.image.max())
     assert np.linalg.norm(found.image - expected.image) <= 1e-4 * np.linalg.norm(expected.image)
@@ -93,9 +93,9 @@ def test_random_tiles_match_the_cpu(card, seed):
 def test_the_blurred_estimate_is_a_plain_convolution(card):
     case = problem()
     solver, blurred = solver_on(card, case, RECIPES["classic"]), np.empty(case.image.shape, np.float32)
-    wrapped = np.pad(solver.estimate(), [(size // 2,) * 2 for size in case.psf.shape], "wrap")
+    wrapped = np.pad(solver.estimate(), [(size // 2,) * 2 for size in case.psf.kernel.shape], "wrap")
     solver.step(weights(case), blurred)
-    np.testing.assert_allclose(blurred, scipy.signal.convolve(wrapped, case.psf, "valid"), rtol=1e-4)
+    np.testing.assert_allclose(blurred, scipy.signal.convolve(wrapped, case.psf.kernel, "valid"), rtol=1e-4)
 
 
 def test_the_blurred_estimate_matches_the_cpu_with_true_edges(card):
@@ -103,7 +103,7 @@ def test_the_blurred_estimate_matches_the_cpu_with_true_edges(card):
     blurred = np.empty((2, *case.image.shape), np.float32)
     for device, into in zip(("cpu", "cuda"), blurred, strict=True):
         solver = case.solver(ALL_TERMS, device)
-        solver.start(case.image, case.exposure.levels(ALL_TERMS), EVERYTHING)
+        solver.start(case.image, case.levels.for_solver(ALL_TERMS), EVERYTHING)
         solver.step(weights(case))
         solver.step(weights(case), into)
     np.testing.assert_allclose(*blurred, atol=1e-4)
@@ -113,7 +113,7 @@ def test_a_restarted_solver_repeats_itself_exactly(card):
     first, second = problem(seed=1), problem(counted=(slice(17, 19), slice(3, 9), slice(None)))
     used = solver_on(card, replace(first, psf=second.psf))
     used.step(weights(first))
-    used.start(second.image, second.exposure.levels(ALL_TERMS), second.counted)
+    used.start(second.image, second.levels.for_solver(ALL_TERMS), second.core)
     fresh = solver_on(card, second)
     assert [used.step(weights(second)) for _ in range(3)] == [fresh.step(weights(second)) for _ in range(3)]
     np.testing.assert_array_equal(used.estimate(), fresh.estimate())
@@ -121,7 +121,7 @@ def test_a_restarted_solver_repeats_itself_exactly(card):
 
 def test_solvers_in_several_threads_keep_apart(card):
     def run(seed):
-        return restore(problem(seed=seed), ALL_TERMS, Monitor(), device="cuda").image
+        return richardson_lucy(problem(seed=seed), ALL_TERMS, Monitor(), device="cuda").image
 
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(run, range(4))), list(map(run, range(4))))
@@ -188,12 +188,12 @@ def test_without_the_libraries_the_error_says_what_to_install(monkeypatch):
 @pytest.mark.parametrize("classic", [False, True])
 def test_a_large_stack_matches_the_cpu_within_the_memory_bound(classic):
     card, case = real_card(), problem((61, 509, 499), (31, 15, 15))  # prime sizes need cuFFT's largest plans
-    recipe = Recipe(tv=0.002, iterations=5, classic=classic)
+    recipe = Recipe(lambda_=0.002, iterations=5, classic=classic)
     assert_same_as_cpu(case, recipe)
     before = free_device_bytes("cuda")
     solver = solver_on(card, case, recipe)
     used = before - free_device_bytes("cuda")
-    assert 0 < used < bytes_needed(Geometry(case.image.shape, case.psf, classic), 1, "cuda")
+    assert 0 < used < bytes_needed(Geometry(case.image.shape, case.psf.kernel, classic), 1, "cuda")
     del solver
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from benchmarks import gpu
 from rltv_fiji.compute.cuda import card as cards
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.loop import restore
+from rltv_fiji.restore.loop import richardson_lucy
 from rltv_fiji.restore.recipe import Recipe
 from tests.compute.cuda_host import HostCard, problem
 
@@ -13,8 +13,8 @@ from tests.compute.cuda_host import HostCard, problem
 def test_the_plain_rl_is_our_classic_rl(monkeypatch):
     monkeypatch.setattr(cards, "open_card", HostCard)
     case = problem()
-    *_, plain = islice(gpu.plain_rl(np, case.image, case.psf), 10)
-    ours = restore(case, Recipe(classic=True, iterations=10), Monitor(), device="cuda").image
+    *_, plain = islice(gpu.plain_rl(np, case.image, case.psf.kernel), 10)
+    ours = richardson_lucy(case, Recipe(classic=True, iterations=10), Monitor(), device="cuda").image
     assert plain.dtype == np.float32
     np.testing.assert_allclose(ours, plain, rtol=1e-3)
 

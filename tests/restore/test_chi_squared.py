@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks.experiments import biorad_case
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.chi_squared import HOTTEST, chi_squared, choose_temperature, search_temperature
-from rltv_fiji.restore.loop import Problem, restore
-from rltv_fiji.restore.noise import Detector
+from rltv_fiji.restore.auto.chi_squared import HOTTEST, chi_squared, choose_temperature, search_temperature
+from rltv_fiji.restore.loop import richardson_lucy
+from rltv_fiji.restore.noise.detector import Detector
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import survey
+from tests import scenes
 from tests.restore.test_noise import counts, scene
 
 MEAN = 5 + 50 * scene()
@@ -45,10 +45,10 @@ def test_on_the_loop_the_rule_is_near_the_best_temperature_at_any_scale():
     case = biorad_case(10.7)
 
     def problem(scale):
-        return Problem(case.image * scale, case.psf, case.voxel, survey(case.image * scale).exposure)
+        return scenes.problem(case.image * scale, case.psf, case.voxel)
 
     def q2(temperature):
-        return case.q2(restore(problem(1), replace(recipe, temperature=temperature), Monitor()).image)
+        return case.q2(richardson_lucy(problem(1), replace(recipe, temperature=temperature), Monitor()).image)
 
     recipe = Recipe(iterations=50)
     chosen, scaled = (choose_temperature(problem(s), recipe, Detector(s), Monitor()) for s in (1, 100))

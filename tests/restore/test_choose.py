@@ -5,13 +5,13 @@ from scipy import ndimage, signal
 import rltv_fiji
 from benchmarks import phantoms, quality
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.evidence import measure_misfit
-from rltv_fiji.restore.loop import Problem, restore
-from rltv_fiji.restore.noise import Detector
+from rltv_fiji.restore.auto.misfit import measure_misfit
+from rltv_fiji.restore.auto.regions import informative_regions, sample_of
+from rltv_fiji.restore.auto.risk import SIGNS, RegionRisk
+from rltv_fiji.restore.loop import richardson_lucy
+from rltv_fiji.restore.noise.detector import Detector
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.regions import informative_regions, sample_of
-from rltv_fiji.restore.risk import SIGNS, RegionRisk
-from rltv_fiji.restore.survey import survey
+from rltv_fiji.restore.survey import measure
 from tests import scenes
 
 SHAPE = (16, 64, 64)
@@ -38,12 +38,15 @@ def test_the_default_beats_plain_rl_stopped_with_the_truth(kind, photons):
 
 def test_the_estimated_error_follows_the_true_one():
     truth, image, _, psf, voxel = scene("nuclei", 30)
-    problem, counts = Problem(image, psf, voxel, survey(image).exposure), [2, 4, 8, 16, 32, 64]
+    problem, counts = scenes.problem(image, psf, voxel), [2, 4, 8, 16, 32, 64]
     risk = RegionRisk(problem, Detector(), Recipe(), lambda stack: stack)
     estimated = np.sum(
         [list(risk.errors(problem.solver(Recipe()), Recipe(), sign, counts)) for sign in SIGNS], 0
     )[:, 0]
-    true = [np.square(restore(problem, Recipe(iterations=n), Monitor()).image - truth).sum() for n in counts]
+    true = [
+        np.square(richardson_lucy(problem, Recipe(iterations=n), Monitor()).image - truth).sum()
+        for n in counts
+    ]
     assert np.argmin(estimated) == np.argmin(true) not in (0, len(counts) - 1)
 
 
@@ -151,11 +154,11 @@ def test_regions_lie_on_the_structure_and_do_not_grow_with_the_stack():
     for shape in ((30, 300, 300), (40, 700, 700)):
         image = np.zeros(shape, "u1")
         image[20:28, 200:260:3, 30:90] = 50
-        regions = informative_regions(survey(image), (21, 25, 25))
+        regions = informative_regions(measure(image)[1], (21, 25, 25))
         assert image[regions[0]].sum() > 0.8 * image.sum()
         sizes.append(sum(image[region].size for region in regions))
     assert sizes[0] == sizes[1]
-    sample = sample_of(image, survey(image))
+    sample = sample_of(image, measure(image)[1])
     assert sample.size < image.size and sample.max() == 50
 
 
@@ -178,8 +181,8 @@ def test_the_floors_misfit_is_not_blamed_on_the_psf():
 def test_the_residual_settles_a_gain_that_a_sparse_field_leaves_open():
     _, _, light, psf, voxel = scene("filaments", 300)
     image = 2 * np.random.default_rng(0).poisson(light) + 100.0
-    problem, plain = Problem(image, psf, voxel, survey(image).exposure), Recipe(offset=100, iterations=30)
-    dark = problem.exposure.darkest
+    problem, plain = scenes.problem(image, psf, voxel), Recipe(offset=100, iterations=30)
+    dark = problem.levels.darkest
     guess = Detector(0.5, dark - 4 * (dark - 100), gain_error=0.5)  # right at the background alone
     found = measure_misfit(problem, problem.solver(plain), plain, guess).detector
     assert found.gain == pytest.approx(2, rel=0.2) and found.offset == pytest.approx(100, abs=5)

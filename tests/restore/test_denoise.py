@@ -5,9 +5,9 @@ import pywt
 from benchmarks.denoise import anscombe_wavelet, blurred
 from benchmarks.phantoms import gain_db
 from rltv_fiji.errors import InputError
-from rltv_fiji.restore.denoise import denoise_stack, sure_threshold
-from rltv_fiji.restore.noise import Detector
-from rltv_fiji.restore.wavelets import transform
+from rltv_fiji.restore.noise.denoise import denoise_stack, sure_threshold
+from rltv_fiji.restore.noise.detector import Detector
+from rltv_fiji.restore.noise.wavelets import transform
 from tests.restore.test_noise import camera, counts, scene
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from rltv_fiji.restore.hot_pixels import repair_hot_pixels
-from rltv_fiji.restore.noise import Detector, estimate_detector
+from rltv_fiji.restore.noise.detector import Detector, estimate_detector
+from rltv_fiji.restore.repair.hot_pixels import repair_hot_pixels
 from tests import scenes
 from tests.restore.test_noise import DETECTORS, camera, counts, scene
 

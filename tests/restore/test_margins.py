@@ -3,7 +3,7 @@ import pytest
 
 import rltv_fiji
 from benchmarks import phantoms
-from rltv_fiji.restore.margins import find_margins
+from rltv_fiji.restore.repair.margins import find_margins
 from tests import scenes
 
 PSF = scenes.gaussian()

@@ -6,7 +6,7 @@ import tifffile
 from scipy import ndimage
 
 from benchmarks.denoise import blurred
-from rltv_fiji.restore.noise import Detector, estimate_detector
+from rltv_fiji.restore.noise.detector import Detector, estimate_detector
 
 SHAPE = (24, 128, 128)
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 
-def divergence(o, spacing):
+def divergence(o, spacing, softness=0.0):
     steps = np.divide(spacing, spacing[-1])
     forward = [np.diff(o, axis=a, append=o.take([-1], a)) / h for a, h in enumerate(steps)]
     backward = [np.diff(o, axis=a, prepend=o.take([0], a)) / h for a, h in enumerate(steps)]
@@ -14,7 +14,9 @@ def divergence(o, spacing):
     ]
     total = np.zeros_like(o)
     for a, h in enumerate(steps):
-        norm = np.sqrt(forward[a] ** 2 + sum(m**2 for b, m in enumerate(minmod) if b != a))
+        norm = np.sqrt(
+            forward[a] ** 2 + sum(m**2 for b, m in enumerate(minmod) if b != a) + (softness * o) ** 2
+        )
         flux = np.divide(forward[a], norm, out=np.zeros_like(o), where=norm > 0)
         total += np.diff(flux, axis=a, prepend=0) / h
     return total

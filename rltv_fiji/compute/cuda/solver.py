@@ -67,6 +67,23 @@ class CudaSolver:
         with self._card.reserved():
             return self._field_of(self._estimate[self._geometry.inside[0]])
 
+    def forward(self, estimate: NDArray[Any]) -> NDArray[np.float32]:
+        _, rows, columns = self._geometry.inside
+        return self._through(self._convolution.blur, estimate, 0, 0)[: len(self._image), rows, columns]
+
+    def adjoint(self, field: NDArray[Any]) -> NDArray[np.float32]:
+        (_, height, width), (_, top, left) = self._geometry.shape, self._geometry.margin
+        return self._through(self._convolution.back_project, field, top, left)[:, :height, :width]
+
+    def _through(self, launch: Launch, stack: NDArray[Any], top: int, left: int) -> NDArray[np.float32]:
+        """Put the stack into the first planes with its corner at this row and column, and convolve them."""
+        planes, (depth, height, width) = np.zeros(self._convolution.planes.shape, f32), stack.shape
+        planes[:depth, top : top + height, left : left + width] = stack
+        with self._card.reserved():
+            self._card.upload(planes, self._convolution.planes)
+            launch()
+            return self._card.download(self._convolution.planes)
+
     def _update(self, weights: Weights, seed: bool) -> Sums:
         self._sweeps.reverse()
         update, mirror = self._sweeps[0]

@@ -1,0 +1,1 @@
+"""One image: its plan, its tiles, and the threads or cluster that restore them within the memory."""

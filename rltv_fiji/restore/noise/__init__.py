@@ -1,0 +1,1 @@
+"""The model of the detector's noise, and wavelet denoising."""

@@ -1,0 +1,1 @@
+"""What is corrected in the recorded pixels before they are restored."""
