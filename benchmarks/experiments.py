@@ -60,7 +60,7 @@ def _squared(difference):
 
 def thesis_case(shape=(32, 128, 128), photons=1.0):
     """The thesis's profiles reach about 200, which we take as photon counts."""
-    psf = Model(CONFOCAL).psf(VOXEL_SIZE_UM, (10, 12, 12), fill=True)
+    psf = Model(CONFOCAL).kernel(VOXEL_SIZE_UM, (10, 12, 12), fill=True)
     return Case(photons * thesis_phantom(shape, VOXEL_SIZE_UM), psf, VOXEL_SIZE_UM)
 
 
@@ -69,7 +69,7 @@ def biorad_psf(na=0.75):
     optics = Optics(
         "confocal", na=na, immersion_index=1.333, excitation_nm=488, emission_nm=605, pinhole_au=1
     )
-    return Model(optics).psf(BIORAD_VOXEL_UM, (7, 12, 12), fill=True)
+    return Model(optics).kernel(BIORAD_VOXEL_UM, (7, 12, 12), fill=True)
 
 
 def tilted(psf):

@@ -14,6 +14,8 @@ from rltv_fiji.commands.psf import distil_psf
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.model import Model
 from rltv_fiji.psf.prepare import prepare_psf
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.psf.select import modelled_psf
 from rltv_fiji.settings.psf import BeadSettings
 from rltv_fiji.volume import Optics, Volume
 
@@ -33,7 +35,16 @@ def report(name, work):
 
 def model(kind, reach=(999, 999, 999), fill=False, **sample):
     optics = Optics(kind, 1.4, 1.518, 900 if kind == "two-photon" else 488, 520, 1.0)
-    return Model(optics, **sample).psf(VOXEL, reach, fill=fill)
+    return Model(optics, **sample).kernel(VOXEL, reach, fill=fill)
+
+
+def by_depth(kind):
+    sample = Model(Optics(kind, 1.4, 1.518, 488, 520, 1.0), 1.33, 10)
+    return np.array(modelled_psf(sample, VOXEL, (64, 512, 512), QUIET, by_depth=True).kernels)
+
+
+def prepare(kernel):
+    return prepare_psf(Psf((kernel,), VOXEL, "given"), VOXEL, (64, 512, 512), QUIET).kernel
 
 
 def bead_field(side, count):
@@ -55,6 +66,8 @@ if __name__ == "__main__":
     for kind in ("confocal", "widefield", "spinning-disk", "two-photon"):
         report(f"model, {kind}", partial(model, kind))
         report("  the same, 10 µm into water", partial(model, kind, sample_index=1.33, depth_um=10))
+    for kind in ("confocal", "widefield"):
+        report(f"model, {kind}, by depth through 64 planes", partial(by_depth, kind))
     report("model, widefield, on a fixed grid", partial(model, "widefield", (32, 64, 64), True))
     with suppress(ImportError):
         import psfmodels
@@ -67,4 +80,4 @@ if __name__ == "__main__":
     clean = phantoms.psf("widefield")
     raw = np.random.default_rng(0).poisson(2000 * clean / clean.max() + 100)
     for name, psf in (("clean", clean), ("raw", raw)):
-        report(f"prepare a {name} PSF", partial(prepare_psf, psf, np.ones(3), (64, 512, 512), QUIET))
+        report(f"prepare a {name} PSF", partial(prepare, psf))

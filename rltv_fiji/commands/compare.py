@@ -18,6 +18,7 @@ _BINS = 128
 def compare(
     settings: CompareSettings, monitor: Monitor, image: Volume, restored: Volume, truth: Volume | None = None
 ) -> Outcome:
+    """Set one stack of `image` beside the same of `restored`, and of `truth` if it is given."""
     stacks = {"Recorded": pick_stack(image, settings), "Restored": pick_stack(restored, settings, image)}
     if truth:
         stacks["Truth"] = pick_stack(truth, settings, image)

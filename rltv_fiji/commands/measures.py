@@ -13,16 +13,15 @@ from rltv_fiji.volume import Stack, Volume
 
 
 def pick_stack(volume: Volume, options: OneStackOptions, like: Volume | None = None) -> Stack:
-    """A volume that goes with the image `like` may hold only the channel, or the time point, in question."""
+    """Return the chosen stack. A companion of the image `like` may hold that channel or frame alone."""
     if like and volume.stack_shape != like.stack_shape:
         sizes = [" × ".join(map(str, each.stack_shape)) for each in (volume, like)]
         raise InputError(
             f"{volume.name} has {sizes[0]} voxels but {like.name} has {sizes[1]}; they must agree."
         )
     indices = []
-    for name, number, count in zip(
-        ("frame", "channel"), (options.frame, options.channel), volume.shape, strict=False
-    ):
+    for name, count in zip(("frame", "channel"), volume.shape, strict=False):
+        number = getattr(options, name)
         if number > count and not (like and count == 1):
             raise InputError(f"There is no {name} {number}: {volume.name} has {count}.")
         indices.append(min(number, count) - 1)
@@ -33,7 +32,7 @@ def pick_stack(volume: Volume, options: OneStackOptions, like: Volume | None = N
 
 
 def errors(estimate: Stack, recorded: Stack, truth: Stack) -> Row:
-    """Sums over the voxels, as in the thesis, and Q₂."""
+    """Return the squared error and the I-divergence, summed over the voxels as in the thesis, and Q₂."""
     after, before = errors_against(truth, estimate), errors_against(truth, recorded)
     q2 = quality(after["squared_error"], before["squared_error"])
     return {"mse": after["squared_error"], "i_divergence": after["divergence"], "q2": float(q2)}

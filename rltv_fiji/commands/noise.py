@@ -17,6 +17,7 @@ _MOST_VOXELS_AT_ONCE = 2**28  # a longer time series is denoised frame by frame,
 
 
 def estimate_noise(settings: NoiseSettings, monitor: Monitor, image: Volume) -> Outcome:
+    """Tabulate the noise, the S/N, the gain and the offset of each channel and time point."""
     frames, channels = image.shape[:2]
     rows = []
     for done, (frame, channel) in enumerate(np.ndindex(frames, channels)):
@@ -49,26 +50,21 @@ def _figures(stack: Stack, detector: Detector, dark_level: float | None) -> Row:
     mean, power = dark + total / max(count, 1), squares / max(count, 1)
     variance = float(detector.variance(mean)) if detector.measured else math.nan
     figures = {
-        "mean": mean,
         "noise_variance": variance,
         "snr": math.sqrt(max(power / variance - 1, 0)) if variance else math.nan,
-        "gain": detector.gain if detector.measured else math.nan,
-        "gain_error": detector.gain * detector.gain_error if detector.measured else math.nan,
-        "offset": detector.offset if detector.measured else math.nan,
+        "gain": detector.gain,
+        "gain_error": detector.gain * detector.gain_error,
+        "offset": detector.offset,
     }
     if dark_level is not None:
         figures["read_noise"] = math.sqrt(detector.variance(dark_level)) if detector.measured else math.nan
-    correlations = {
-        f"correlation_{a}": round(c, 2) + 0.0 for a, c in zip("zyx", detector.correlation, strict=True)
-    }
-    return (
-        {name: float(value) for name, value in figures.items()}
-        | correlations
-        | {"reliable": detector.reliable}
-    )
+    row: Row = {name: float(value) if detector.measured else math.nan for name, value in figures.items()}
+    row |= {f"correlation_{a}": round(c, 2) + 0.0 for a, c in zip("zyx", detector.correlation, strict=True)}
+    return {"mean": float(mean), **row, "reliable": detector.reliable}
 
 
 def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outcome:
+    """Denoise each channel and time point alone. Transmitted light passes through."""
     from rltv_fiji.restore.denoise import denoise_stack
 
     frames, channels = image.shape[:2]
@@ -95,7 +91,7 @@ def denoise(settings: DenoiseSettings, monitor: Monitor, image: Volume) -> Outco
 
 
 def _with_given(estimate: Detector, gain: float | None, offset: float | None, stack: Stack) -> Detector:
-    """What the user fixes stays fixed; the other value keeps the variance measured at the mean."""
+    """Use the given gain or offset, and choose the other to keep the variance measured at the mean."""
     if gain is None and offset is None:
         return estimate
     mean = float(stack.mean(dtype="f8"))
@@ -121,6 +117,7 @@ def _report(detector: Detector, monitor: Monitor) -> None:
 
 def _about(monitor: Monitor, image: Volume, frame: int, channel: int) -> Monitor:
     frames, channels = image.shape[:2]
-    names = [f"Frame {frame + 1}"] * (frames > 1) + [f"Channel {channel + 1}"] * (channels > 1)
+    places = (("Frame", frame, frames), ("Channel", channel, channels))
+    names = [f"{name} {index + 1}" for name, index, count in places if count > 1]
     done, total = frame * channels + channel, frames * channels
     return monitor.part(done / total, (done + 1) / total, ", ".join(names))

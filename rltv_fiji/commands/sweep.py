@@ -26,27 +26,30 @@ _TITLES = {"tau": "τ", "chi2": "χ² per voxel", "mse": "MSE", "i_divergence": 
 def sweep(
     settings: SweepSettings, monitor: Monitor, image: Volume, psf: list[Volume], truth: Volume | None = None
 ) -> Outcome:
+    """Return the results as the frames of one image, with their measures; `truth` adds the errors."""
     by_lambda = settings.temperature is None
     method, name, symbol = ("rltv", "lambda", "λ") if by_lambda else ("map", "temperature", "T")
     given = settings.lambda_ if by_lambda else settings.temperature
     values = np.unique(_LAMBDAS if given is None else given).tolist()
     recorded, channel = pick_stack(image, settings), settings.channel - 1
     known = pick_stack(truth, settings, image) if truth else None
-    _check_room(4 * recorded.size * len(values), settings)
-    found = psfs_for(image, psf, settings, [channel], monitor)
-    voxel, psfs = (
-        next((p.proportions for p in found.values()), (1.0, 1.0, 1.0)),
-        {c: p.kernel for c, p in found.items()},
-    )
+    needed = 4 * recorded.size * len(values)
+    if needed > min(settings.max_memory or np.inf, free_bytes()) / 2:
+        raise InputError(
+            f"The sweep's results would take {needed / 1e9:.2g} GB, over half of the memory that it may use; "
+            "crop the image or give fewer values."
+        )
+    psfs = psfs_for(image, psf, settings, [channel], monitor)
     if not psfs:
         raise InputError(f"Channel {channel + 1} is transmitted light; choose a fluorescent channel.")
+    kernel, voxel = psfs[channel].kernel, psfs[channel].voxel_um or image.voxel_size_um
     detector = estimate_detector(recorded)
     if not detector.reliable:
         monitor.warn(f"χ² cannot be trusted: {detector.reason}.")
 
     inputs: dict[str, Any] = {
         "image": Volume.from_array(recorded, voxel_size_um=voxel),
-        "psf": [Volume.from_array(psfs[channel], voxel_size_um=voxel)],
+        "psf": [Volume.from_array(kernel, voxel_size_um=voxel)],
         "truth": None if known is None else Volume.from_array(known),
     }
     fixed = settings.model_dump(include={"iterations", "denoise", "classic", *ComputeOptions.model_fields})
@@ -59,7 +62,7 @@ def sweep(
         run = deconvolve(DeconvolveSettings.build(fixed | {"method": method, name: value}), quiet, **inputs)
         results[index, 0] = run.image
         history = [{name: value} | _measures(row, first_error) for row in run.history]
-        fit = blur(results[index, 0], psfs[channel], "wrap" if settings.classic else "edge")
+        fit = blur(results[index, 0], kernel, "wrap" if settings.classic else "edge")
         rows.append(history[-1] | {"chi2": chi_squared(recorded, fit, detector)})
         histories += history
 
@@ -68,7 +71,7 @@ def sweep(
         monitor.note(f"The least error is at {symbol} {values[table['mse'].argmin()]:g}.")
     result = Volume(
         results,
-        image.voxel_size_um if voxel == (1, 1, 1) else voxel,
+        voxel,
         (image.channels[channel],),
         image.name,
         axes="TZYX" if len(recorded) > 1 else "TYX",
@@ -76,14 +79,6 @@ def sweep(
     )
     plots = _plots(table, steps, name, symbol)
     return Outcome({"sweep": result}, {"sweep": table, "history": steps}, plots, settings=settings)
-
-
-def _check_room(needed: int, settings: SweepSettings) -> None:
-    if needed > min(settings.max_memory or np.inf, free_bytes()) / 2:
-        raise InputError(
-            f"The sweep's results would take {needed / 1e9:.2g} GB, over half of the memory that it may use; "
-            "crop the image or give fewer values."
-        )
 
 
 def _measures(row: Row, first_error: float) -> Row:

@@ -7,9 +7,10 @@ is nearly black somewhere, though: its darkest part is what shows an offset.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from rltv_fiji.psf.measure import brightest, rough_fwhm
-from rltv_fiji.psf.resample import Vector, box_around
+from rltv_fiji.psf.resample import PerAxis, box_around
 from rltv_fiji.volume import Stack
 
 _NEGLIGIBLE = 0.02  # of the PSF's light
@@ -25,7 +26,7 @@ class Background:
     sectioned: bool = False  # whether the spot's light fades out of focus
 
 
-def smoothed(stack: Stack, sigma: float | Vector = 1.0) -> Stack:
+def smoothed(stack: Stack, sigma: float | PerAxis = 1.0) -> Stack:
     from scipy import ndimage
 
     sigmas = np.where(np.array(stack.shape) > 1, sigma, 0)
@@ -33,7 +34,7 @@ def smoothed(stack: Stack, sigma: float | Vector = 1.0) -> Stack:
 
 
 def find_background(psf: Stack) -> Background | None:
-    """None for a clean PSF."""
+    """Estimate a PSF's background and noise, or return None if it has none that matters."""
     if psf.size < _FEWEST_VOXELS:
         return None
     if _is_computed(psf):
@@ -59,7 +60,7 @@ def find_background(psf: Stack) -> Background | None:
 
 
 def _is_computed(psf: Stack) -> bool:
-    """No recording equals its own mirror image."""
+    """Recognise a computed PSF by its mirror symmetry, which no recording has exactly."""
     peak = brightest(psf)
     room = np.minimum(peak, np.array(psf.shape) - 1 - peak)
     around = psf[box_around(peak, room, psf.shape)]
@@ -67,7 +68,7 @@ def _is_computed(psf: Stack) -> bool:
     return any(min(a.shape[1:]) > 2 and np.allclose(a, b, rtol=1e-5, atol=0) for a, b in mirrors)
 
 
-def estimate_background(stack: Stack, peak: Vector, widths: Vector) -> Background:
+def estimate_background(stack: Stack, peak: PerAxis, widths: PerAxis) -> Background:
     """The level and the noise of the darkest part of a recording around one spot."""
     from scipy import ndimage
 
@@ -109,21 +110,20 @@ def _roughness(stack: Stack, where: Stack) -> float:
     return min(bends, default=0.0)
 
 
-def _is_sectioned(stack: Stack, darkest: Stack, at_sides: Stack, peak: Vector, widths: Vector) -> bool:
+def _is_sectioned(stack: Stack, darkest: Stack, at_sides: Stack, peak: PerAxis, widths: PerAxis) -> bool:
     """Whether the light of a whole plane fades out of focus, as in all but widefield microscopes."""
     room = (np.array(stack.shape) / widths)[1:].min()
     if room < 3:
         return False
     light = stack - (at_sides if room > 12 else darkest)  # nearer sides may lie within a widefield cone
     planes = light[box_around(peak, (len(light), *(4.5 * widths[1:])), light.shape)].sum(axis=(1, 2))
-    away = [
-        z for z in np.rint(peak[0] + np.array([-1.5, 1.5]) * widths[0]).astype(int) if 0 <= z < len(light)
-    ]
+    either_side = np.rint(peak[0] + np.array([-1.5, 1.5]) * widths[0]).astype(int)
+    away = [z for z in either_side if 0 <= z < len(light)]
     return bool(away) and bool(planes[away].mean() < 0.3 * planes[round(peak[0])])
 
 
 def voxel_noise(pixels: Stack) -> float:
-    """Of one voxel of the background, from the smaller differences between neighbours."""
+    """Estimate a background voxel's standard deviation from the smaller differences between neighbours."""
     steps = np.abs(np.diff(pixels[:, :: max(1, pixels.size // 500_000)], axis=2)).ravel()
     if not steps.size:
         return 0.0
@@ -133,25 +133,18 @@ def voxel_noise(pixels: Stack) -> float:
 
 
 def heal_hot_pixels(pixels: Stack) -> None:
-    """A voxel that is bright while none of its six neighbours is cannot be a bead."""
+    """Replace, in place, each bright voxel whose six neighbours are all dark by the mean of those."""
     floor = np.median(pixels[:, ::4, ::4])
     voxels = np.argwhere(pixels > floor + max(8 * voxel_noise(pixels), 0.02 * (pixels.max() - floor)))
-    steps = [
-        sign * step
-        for step, size in zip(np.eye(3, dtype=int), pixels.shape, strict=True)
-        if size > 1
-        for sign in (-1, 1)
-    ]
+    steps = [sign * step for step in np.eye(3, dtype=int)[np.array(pixels.shape) > 1] for sign in (-1, 1)]
     last = np.array(pixels.shape) - 1
     around = np.array([pixels[tuple((last - np.abs(last - np.abs(voxels + step))).T)] for step in steps])
     hot = around.max(axis=0) - floor < 0.15 * (pixels[tuple(voxels.T)] - floor)
     pixels[tuple(voxels[hot].T)] = around.mean(axis=0)[hot]
 
 
-def unevenness(stack: Stack, widths: Vector) -> Stack:
+def unevenness(stack: Stack, widths: PerAxis) -> Stack:
     """How the background of a field of beads varies in y and x, as a smooth surface of mean 0."""
-    from numpy.polynomial import legendre
-
     sizes = np.array(stack.shape)
     block = np.minimum(np.ceil((2, 3, 3) * widths), sizes // (1, 5, 5)).clip(1).astype(int)
     counts = sizes // block
@@ -160,11 +153,8 @@ def unevenness(stack: Stack, widths: Vector) -> Stack:
     floors = whole.reshape(np.ravel([counts, block], "F")).mean(axis=(1, 3, 5)).min(axis=0).ravel()
     degrees = np.minimum((counts[1:] + 1) // 4, 4)
     y, x = (legendre.legvander(np.linspace(-1, 1, n), d) for n, d in zip(sizes[1:], degrees, strict=True))
-    in_blocks = [
-        v[: n * b].reshape(n, b, -1).mean(axis=1)
-        for v, n, b in zip((y, x), counts[1:], block[1:], strict=True)
-    ]
-    design = np.kron(*in_blocks)
+    axes = zip((y, x), counts[1:], block[1:], strict=True)
+    design = np.kron(*(basis[: n * size].reshape(n, size, -1).mean(axis=1) for basis, n, size in axes))
     empty = np.ones(len(floors), bool)
     for _ in range(8):
         terms = np.linalg.lstsq(design[empty], floors[empty])[0]
@@ -173,7 +163,7 @@ def unevenness(stack: Stack, widths: Vector) -> Stack:
     surface = y @ terms.reshape(degrees + 1) @ x.T
     # A surface within the blocks' own scatter is noise, or the beads' haze.
     real = surface.std() > 2 * np.median(np.abs(excess - np.median(excess)))
-    return (real * (surface - surface.mean())).astype(np.float32)
+    return (surface - surface.mean() if real else np.zeros_like(surface)).astype(np.float32)
 
 
 def without_noise(light: Stack, noise: Stack) -> Stack:

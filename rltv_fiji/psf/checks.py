@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.measure import brightest, fwhm_um, rough_fwhm
+from rltv_fiji.psf.model import Model
 from rltv_fiji.psf.optics import missing
 from rltv_fiji.psf.prepare import spell
+from rltv_fiji.psf.psf import Psf
 from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Optics, Spacing, Stack
 
@@ -48,36 +51,30 @@ def nyquist_um(optics: Optics) -> Spacing | None:
     return wavelength / (2 * (index - math.sqrt(index**2 - na**2))), lateral, lateral
 
 
-def check_sampling(
-    psf: Stack, voxel: Spacing | None, optics: Optics, shape: Sequence[int], monitor: Monitor
-) -> None:
-    """Judge by the optics where they are known, and else by the PSF: a width needs about two voxels."""
+def check_sampling(psf: Psf, optics: Optics, shape: Sequence[int], monitor: Monitor) -> None:
+    """Warn if a stack of this shape is undersampled for its optics or, if they are unknown, its PSF."""
+    voxel, kernel, axes = psf.voxel_um, psf.kernel, np.array(shape) > 1
     if voxel and shape[0] > 1 and voxel[0] == voxel[1] < voxel[2] / 1.2:
         monitor.warn(f"The voxel size {spell(voxel)} µm looks like X, Y, Z; its order must be Z, Y, X.")
     if voxel and voxel[2] > _WIDEST_PIXEL_UM:
         monitor.warn(
             f"A pixel of {voxel[2]:g} µm is unlikely; voxel sizes are in micrometres, not nanometres."
         )
-    limit = nyquist_um(optics) if voxel else None
-    if voxel and limit:
+    if voxel and (limit := nyquist_um(optics)):
         excess = np.divide(voxel, limit) / 1.05
+        has, needs = np.array([voxel, limit])[:, axes]
+        detail = f"voxels are {spell(has)} µm and these optics need {spell(needs, 2)} µm or less"
     else:
-        excess = np.where(np.array(psf.shape) > 1, 1.8 / rough_fwhm(psf, brightest(psf)), 0)
-    axes = np.array(shape) > 1
-    if coarse := [name for name, over in zip("ZYX", axes & (excess > 1), strict=True) if over]:
+        excess = np.where(np.array(kernel.shape) > 1, 1.8 / rough_fwhm(kernel, brightest(kernel)), 0)
         detail = "the PSF is less than two voxels wide"
-        if voxel and limit:
-            has, needs = np.array([voxel, limit])[:, axes]
-            detail = f"voxels are {spell(has)} µm and these optics need {spell(needs, 2)} µm or less"
+    if coarse := [name for name, over in zip("ZYX", axes & (excess > 1), strict=True) if over]:
         monitor.warn(
             f"The image is undersampled, coarser than Nyquist in {', '.join(coarse)}: {detail}. "
             "Detail finer than the voxels cannot be restored."
         )
 
 
-def check_belongs(
-    psf: Stack, voxel: Spacing, optics: Optics, stated: Optics, options: OpticsOptions, monitor: Monitor
-) -> None:
+def check_belongs(psf: Psf, optics: Optics, stated: Optics, options: OpticsOptions, monitor: Monitor) -> None:
     """Warn of a PSF that is plainly not of the image's optics. `stated` is what the PSF's own file says."""
     differences = [
         f"{name} is {own:g} for the PSF and {image:g} for the image"
@@ -89,7 +86,8 @@ def check_belongs(
     if {stated.microscope, optics.microscope} in ({"widefield", "confocal"}, {"widefield", "two-photon"}):
         differences.append(f"the PSF is {stated.microscope} and the image {optics.microscope}")
     if not differences and not missing(optics):
-        differences = _width_differences(psf, voxel, optics, options)
+        with suppress(InputError):  # a given PSF does not need the image's metadata to make sense
+            differences = _width_differences(psf, Model.of(optics, options))
     if differences:
         monitor.warn(
             f"The PSF seems to be of other optics: {'; '.join(differences)}. "
@@ -97,16 +95,11 @@ def check_belongs(
         )
 
 
-def _width_differences(psf: Stack, voxel: Spacing, optics: Optics, options: OpticsOptions) -> list[str]:
-    from rltv_fiji.psf.model import Model
-
-    try:
-        theory = Model(optics, options.sample_index, options.depth_um).fwhm_um()
-    except InputError:
-        return []  # a given PSF does not need the metadata to make sense
+def _width_differences(psf: Psf, theory: Model) -> list[str]:
+    widths = zip("ZYX", fwhm_um(psf.kernel, psf.proportions), theory.fwhm_um(), psf.proportions, strict=True)
     # Real PSFs are often half as wide again as the theory's, and never narrower; no width is below a voxel.
     return [
         f"its FWHM in {axis} is {width:.3g} µm where the image's optics give {ideal:.3g} µm"
-        for axis, width, ideal, size in zip("ZYX", fwhm_um(psf, voxel), theory, voxel, strict=True)
+        for axis, width, ideal, size in widths
         if width < 0.7 * ideal or width > 2 * math.hypot(ideal, size)
     ]

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
-Floats = NDArray[Any]
+Samples = NDArray[Any]
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
-_COVER_GLASS = 1.515  # of the thickness that the objective is corrected for, so it only reflects
-_RADIANS_A_PANEL = 24  # of phase, which 16 Gauss nodes integrate to better than 1e-6
+_COVER_GLASS = 1.515  # its index; the objective is corrected for the glass, which then only reflects
+_RADIANS_PER_PANEL = 24  # of phase, which 16 Gauss nodes integrate to better than 1e-6
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Focus:
 
     @property
     def axial_unit(self) -> float:
-        """About the axial width of the focus when nothing spoils it."""
+        """The unit of axial lengths, which is about the axial FWHM of an unaberrated focus."""
         return self.wavelength / (self.immersion_index - math.sqrt(self.immersion_index**2 - self.na**2))
 
     def crossings(self) -> tuple[float, float]:
@@ -44,8 +43,10 @@ class Focus:
         )
         return min(inner_z, outer_z), max(inner_z, outer_z)
 
-    def intensity(self, z: Floats, radii: Floats) -> Floats:
-        """Shaped (z, radii), and scaled so that each whole plane holds a light of 1."""
+    def intensity(self, z: Samples, radii: Samples) -> Samples:
+        """Return the intensity, shaped (z, radii) and scaled so that each whole plane integrates to 1."""
+        from scipy import special
+
         n1, n2, k = self.immersion_index, self.sample_index, 2 * np.pi / self.wavelength
         theta, weights = self._rays(z, radii.max())
         sin1, cos1 = np.sin(theta), np.cos(theta)
@@ -70,7 +71,7 @@ class Focus:
             total += parts[: len(z)] ** 2 + parts[len(z) :] ** 2
         return total / plane_light
 
-    def _rays(self, z: Floats, radius: float) -> tuple[Floats, Floats]:
+    def _rays(self, z: Samples, radius: float) -> tuple[Samples, Samples]:
         """Angles in the immersion and their weights, dense enough for the fastest change of phase."""
         n1, n2, k = self.immersion_index, self.sample_index, 2 * np.pi / self.wavelength
         rim, critical = math.asin(self.na / n1), math.asin(min(self.na, n2) / n1)
@@ -81,19 +82,19 @@ class Focus:
         # Panels of equal change in phase, with a joint at the critical angle, where the integrand has a kink.
         phase = np.concatenate([[0], np.cumsum(change + 0.25)])
         joints = np.interp(
-            np.linspace(0, phase[-1], math.ceil(phase[-1] / _RADIANS_A_PANEL) + 1), phase, angles
+            np.linspace(0, phase[-1], math.ceil(phase[-1] / _RADIANS_PER_PANEL) + 1), phase, angles
         )
         joints = np.union1d(joints, [critical])
         halves = np.diff(joints)[:, None] / 2
         return (joints[:-1, None] + halves * (_NODES + 1)).ravel(), (halves * _WEIGHTS).ravel()
 
 
-def _fresnel(n1: float, cos1: Floats, n2: float, cos2: NDArray[np.inexact]) -> NDArray[np.inexact]:
+def _fresnel(n1: float, cos1: Samples, n2: float, cos2: NDArray[np.inexact]) -> NDArray[np.inexact]:
     """The amplitudes of s- and p-polarised light that cross an interface."""
     return 2 * n1 * cos1 / np.array([n1 * cos1 + n2 * cos2, n2 * cos1 + n1 * cos2])
 
 
-def through_disc(intensity: Floats, step: float, count: int, radius: float) -> Floats:
+def through_disc(intensity: Samples, step: float, count: int, radius: float) -> Samples:
     """The light that passes a disc whose centre lies 0, 1 ... `count` - 1 steps from the axis.
 
     `intensity` is sampled at every step from the axis, and each sample stands for a ring.
@@ -108,7 +109,7 @@ def through_disc(intensity: Floats, step: float, count: int, radius: float) -> F
     return intensity @ shares
 
 
-def _overlap(first: Floats, second: float, distance: Floats) -> Floats:
+def _overlap(first: Samples, second: float, distance: Samples) -> Samples:
     """The area that two discs of these radii share."""
     first, distance = np.broadcast_arrays(first, distance)
     area = np.where(distance < first + second, np.pi * np.minimum(first, second) ** 2, 0)

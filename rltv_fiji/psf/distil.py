@@ -1,6 +1,6 @@
 """Average the good beads of one or more stacks into a PSF."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,10 +10,11 @@ from rltv_fiji.compute.threads import map_threads
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.background import Background, estimate_background, without_noise
-from rltv_fiji.psf.beads import Bead, Field
+from rltv_fiji.psf.beads import Bead, BeadStack, usable_beads
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.prepare import trimmed
-from rltv_fiji.psf.resample import Box, Vector, box_around, corner, cut_centred, sample_centred, shifted
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.psf.resample import PerAxis, Slices, box_around, corner, cut_centred, sample_centred, shifted
 from rltv_fiji.volume import Spacing, Stack
 
 _REACH = np.array([8, 14, 14])  # widths from a bead's centre: room for the cone of a widefield PSF
@@ -21,20 +22,23 @@ _SECTIONED_REACH = np.array([6, 6, 6])
 _PASSES = 3
 _AT_ONCE = 8  # beads in memory while averaging
 
-Surroundings = tuple[int, Background]  # a bead's background, and the plane of the stack at which it begins
+Surroundings = tuple[int, Background]  # the plane at which a bead's box begins, and the background in it
 
 
-def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, monitor: Monitor) -> Stack:
-    """The PSF, centred and with a sum of 1. At least one field must hold a good bead.
+def distil(fields: Sequence[BeadStack], voxel: Spacing, diameter_um: float | None, monitor: Monitor) -> Psf:
+    """Average the usable beads, of which there must be one, and take out their diameter if it is given.
 
     Out of focus the light of neighbouring beads overlaps. Each pass shares every voxel among the beads in
     proportion to what the last pass's PSF predicts there, so neighbours leave no ghosts in the average.
     """
-    fields = [field for field in fields if any(_good(field))]
+    fields = [field for field in fields if usable_beads(field.beads)]
     widths = np.median([field.widths for field in fields], axis=0)
-    room = [np.maximum(b.centre, np.array(f.pixels.shape) - 1 - b.centre) for f in fields for b in _good(f)]
+    beads = [(bead.centre, field.pixels.shape) for field in fields for bead in usable_beads(field.beads)]
+    room = [np.maximum(centre, np.array(shape) - 1 - centre) for centre, shape in beads]
     half = np.minimum(np.ceil(_REACH * widths), np.floor(np.median(room, axis=0))).astype(int)
-    backgrounds = [map_threads(partial(_background, field, half), _good(field)) for field in fields]
+    backgrounds = [
+        map_threads(partial(_background, field, half), usable_beads(field.beads)) for field in fields
+    ]
     sectioned = np.mean([found.sectioned for each in backgrounds for _, found in each]) > 0.5
     if sectioned:
         half = np.minimum(half, np.ceil(_SECTIONED_REACH * widths)).astype(int)
@@ -53,19 +57,15 @@ def distil(fields: Sequence[Field], voxel: Spacing, diameter_um: float | None, m
     if diameter_um:
         light = without_noise(_without_bead(average, voxel, diameter_um), noise)
     psf = trimmed(light)
-    return (psf / psf.sum(dtype=float)).astype(np.float32)
+    return Psf(((psf / psf.sum(dtype=float)).astype(np.float32),), voxel, "beads")
 
 
-def _good(field: Field) -> Iterator[Bead]:
-    return (bead for bead in field.beads if not bead.dropped)
-
-
-def _background(field: Field, half: Vector, bead: Bead) -> Surroundings:
+def _background(field: BeadStack, half: PerAxis, bead: Bead) -> Surroundings:
     box = box_around(bead.centre, half, field.pixels.shape)
     return box[0].start, estimate_background(field.pixels[box], bead.centre - corner(box), field.widths)
 
 
-def _placed(template: Stack, bead: Bead, field: Field) -> tuple[Box, Stack]:
+def _placed(template: Stack, bead: Bead, field: BeadStack) -> tuple[Slices, Stack]:
     """Where a bead's light falls, and how much of it, to the nearest voxel."""
     half = np.array(template.shape) // 2
     box = box_around(bead.centre, half, field.pixels.shape)
@@ -73,7 +73,7 @@ def _placed(template: Stack, bead: Bead, field: Field) -> tuple[Box, Stack]:
 
 
 def _average(
-    fields: Sequence[Field], backgrounds: list[list[Surroundings]], template: Stack
+    fields: Sequence[BeadStack], backgrounds: list[list[Surroundings]], template: Stack
 ) -> tuple[Stack, Stack]:
     """The aligned beads' weighted mean at a height of about 1, and the noise of each of its voxels."""
     sums = np.zeros((3, *template.shape), np.float32)
@@ -82,11 +82,10 @@ def _average(
         for bead in field.beads:
             box, expected = _placed(template, bead, field)
             everyone[box] += expected
-        beads = list(zip(_good(field), surroundings, strict=True))
+        beads = list(zip(usable_beads(field.beads), surroundings, strict=True))
+        aligned = partial(_terms, field, template, everyone)
         for start in range(0, len(beads), _AT_ONCE):
-            for terms in map_threads(
-                partial(_terms, field, template, everyone), beads[start : start + _AT_ONCE]
-            ):
+            for terms in map_threads(aligned, beads[start : start + _AT_ONCE]):
                 for running, term in zip(sums, terms, strict=True):
                     running += term
     total, weights, variance = sums
@@ -94,7 +93,7 @@ def _average(
     return total / weights, np.sqrt(variance) / weights
 
 
-def _terms(field: Field, template: Stack, everyone: Stack, one: tuple[Bead, Surroundings]) -> list[Stack]:
+def _terms(field: BeadStack, template: Stack, everyone: Stack, one: tuple[Bead, Surroundings]) -> list[Stack]:
     """One aligned bead's light, weight and variance.
 
     The weight is the bead's height, the square of its S/N, which is the best choice for photon noise. Each
@@ -114,7 +113,7 @@ def _terms(field: Field, template: Stack, everyone: Stack, one: tuple[Bead, Surr
 
 
 def _level_at_sides(average: Stack, noise: Stack) -> Stack:
-    """What is left of the background in each plane. Over so many voxels a trace would outweigh the PSF."""
+    """Measure each plane's remaining background, which summed over all voxels could outweigh the PSF."""
     y, x = np.ix_(*(np.linspace(-1, 1, size) for size in average.shape[1:]))
     known = (np.hypot(y, x) > 0.7) & (average != 0)
     weights = known / (noise + np.median(noise) + 1e-9) ** 2

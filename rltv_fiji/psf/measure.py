@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rltv_fiji.psf.resample import Vector, along_axes, box_around, corner, sample_centred, spline_matrix
+from rltv_fiji.psf.resample import PerAxis, along_axes, box_around, corner, sample_centred, spline_matrix
 from rltv_fiji.volume import Stack
 
 FWHM_PER_SIGMA = 2.3548
@@ -17,18 +17,18 @@ class Profile(NamedTuple):
     values: NDArray[np.float64]
 
 
-def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> Vector:
+def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> PerAxis:
     """The FWHM in Z, Y and X of a PSF without background; NaN where it stays above half its peak."""
     return fwhm(psf, find_peak(psf)) * np.asarray(voxel_size_um, float)
 
 
-def brightest(stack: Stack) -> Vector:
+def brightest(stack: Stack) -> PerAxis:
     return np.array(np.unravel_index(np.argmax(stack), stack.shape), float)
 
 
-def find_peak(stack: Stack, voxel: Vector | None = None) -> Vector:
-    """The maximum of the interpolated stack next to a voxel, by default the brightest."""
-    voxel = brightest(stack) if voxel is None else voxel
+def find_peak(stack: Stack) -> PerAxis:
+    """Locate the maximum of the interpolated stack next to its brightest voxel."""
+    voxel = brightest(stack)
     box = box_around(voxel, (5, 5, 5), stack.shape)
     near = stack[box]
     grids = [
@@ -39,7 +39,7 @@ def find_peak(stack: Stack, voxel: Vector | None = None) -> Vector:
     return corner(box) + [grid[index] for grid, index in zip(grids, best, strict=True)]
 
 
-def profiles(stack: Stack, point: Vector) -> list[Profile]:
+def profiles(stack: Stack, point: PerAxis) -> list[Profile]:
     """The interpolated lines along Z, Y and X through a point."""
     lines = []
     for axis, size in enumerate(stack.shape):
@@ -52,14 +52,14 @@ def profiles(stack: Stack, point: Vector) -> list[Profile]:
     return lines
 
 
-def fwhm(stack: Stack, peak: Vector) -> Vector:
-    reach = 3 * rough_fwhm(stack, peak) + 4
-    box = box_around(peak, reach, stack.shape)
+def fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
+    """Measure the FWHM of the interpolated lines through `peak`, or NaN where one stays above half."""
+    box = box_around(peak, 3 * rough_fwhm(stack, peak) + 4, stack.shape)
     return np.array([half_widths(line).sum() for line in profiles(stack[box], peak - corner(box))])
 
 
-def rough_fwhm(stack: Stack, peak: Vector) -> Vector:
-    """Widths from the voxels alone, always finite: a side that is cut off counts as the other one does."""
+def rough_fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
+    """Estimate a finite FWHM without splines. A side that the border cuts off counts as the other does."""
     voxel = np.rint(peak).astype(int)
     widths = np.array(stack.shape, float)
     for axis, size in enumerate(stack.shape):
@@ -84,8 +84,8 @@ def half_widths(profile: Profile) -> NDArray[np.float64]:
     return widths
 
 
-def find_centre(stack: Stack, start: Vector, widths: Vector) -> Vector:
-    """Where a Gaussian of the spot's widths correlates best with it: steadier in noise than the peak."""
+def find_centre(stack: Stack, start: PerAxis, widths: PerAxis) -> PerAxis:
+    """Find where a Gaussian of these widths best matches the spot, which noise moves less than its peak."""
     sigmas = np.maximum(widths / FWHM_PER_SIGMA, 0.8)
     # A window that the border cuts on one side would push the centre inwards.
     room = np.minimum(start, np.array(stack.shape) - 1 - start)
@@ -113,7 +113,7 @@ def _core(psf: Stack, reach: float) -> Stack:
     return sample_centred(psf, centre, np.minimum(np.ceil(reach * widths), room)).clip(0)
 
 
-def asymmetry(psf: Stack) -> Vector:
+def asymmetry(psf: Stack) -> PerAxis:
     """For each axis, the share of the light within two widths that its mirror image lacks: 0 to 1."""
     core = _core(psf, 2)
     return np.array([np.abs(core - np.flip(core, axis)).sum() / (2 * core.sum()) for axis in range(3)])

@@ -2,49 +2,73 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.monitor import Monitor
-from rltv_fiji.psf.diffraction import Floats, Focus, through_disc
+from rltv_fiji.psf.diffraction import Focus, Samples, through_disc
 from rltv_fiji.psf.measure import Profile, half_widths
 from rltv_fiji.psf.optics import airy_unit_um, check_possible, describe
-from rltv_fiji.psf.prepare import spell
-from rltv_fiji.psf.resample import Vector
+from rltv_fiji.psf.resample import PerAxis
+from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Optics, Spacing, Stack
 
 MOST_VOXELS = 2**27
 _FAINTEST = 0.01  # of the peak: an aberrated PSF is followed along its axis down to this
-_HELD = 0.97  # of the light, first along the axis and then sideways
-_HELD_BY_CAMERA = 0.9  # there the cone of light never ends, and the rest is a nearly even haze
+_HELD = 0.97  # the share of the light that a kernel holds, first along the axis and then sideways
+_HELD_BY_CAMERA = 0.9  # sideways, as a camera's cone of light never ends; the rest is a nearly even haze
 _MOST_AXIAL_UNITS = 30
 _MOST_LATERAL_UNITS = 60
+_MOST_KERNELS = 17
 
 
 @dataclass(frozen=True)
 class Model:
-    """Complete optics, and what no file states."""
+    """A microscope whose optics are all known, and the sample under it."""
 
     optics: Optics
-    sample_index: float | None = None
-    depth_um: float = 0.0
+    sample_index: float | None = None  # None matches the immersion
+    depth_um: float = 0.0  # of the stack's middle, below the cover glass
     pinhole_spacing: float = 5.0  # on a spinning disk, in pinhole diameters
+    flip_z: bool = False  # whether the planes run from the sample towards the cover glass
 
     def __post_init__(self) -> None:
         check_possible(self.optics)
 
-    def psf(
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the cached profiles out of pickles, which travel with every tile."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def of(cls, optics: Optics, options: OpticsOptions) -> Self:
+        """Combine a channel's resolved optics with the options that no file states."""
+        return cls(optics, options.sample_index, options.depth_um, options.pinhole_spacing, options.flip_z)
+
+    def describe(self, *, with_sources: bool = False) -> str:
+        """Word the optics and the sample as a phrase, for a methods paragraph or, with sources, the log."""
+        words = [describe(self.optics, with_sources=with_sources)]
+        if self.optics.microscope == "spinning-disk":
+            words.append(f"pinholes {self.pinhole_spacing:g} diameters apart")
+        if self.sample_index:
+            words.append(f"sample index {self.sample_index:g} at a depth of {self.depth_um:g} µm")
+        else:
+            words.append("with a sample of the immersion's index")
+        if self.sample_index and self.flip_z:
+            words.append("recorded towards the cover glass")
+        return ", ".join(words)
+
+    def kernel(
         self,
         voxel: Spacing,
-        reach: Sequence[float] | Vector,
+        reach: Sequence[float] | PerAxis,
         *,
         fill: bool = False,
         stack_um: float | None = None,
     ) -> Stack:
-        """The PSF with its brightest plane in the middle and a sum of 1.
+        """Compute the PSF on voxels of this size, with its brightest plane in the middle and a sum of 1.
 
         It extends at most `reach` voxels from its centre, and with `fill` exactly that far.
         `stack_um` is the thickness of the stack that it is for.
@@ -64,7 +88,7 @@ class Model:
             radius = min(radius, self._lateral_reach(own * voxel[0]))
         table = self._table(self._focus_z + np.arange(-planes, planes + 1) * voxel[0], radius)
         if fill:
-            return _on_pixels(table, self._step, voxel[1:], (int(reach[1]), int(reach[2])))
+            return self._on_pixels(table, voxel[1:], (int(reach[1]), int(reach[2])))
 
         rings = table[planes - own : planes + own + 1] * np.arange(table.shape[1]).clip(1 / 8)
         if self.optics.microscope != "widefield":
@@ -75,31 +99,28 @@ class Model:
         side = max(_holding(rings.sum(axis=0), held) * self._step, 2 * self._lateral_unit)
         half_y, half_x = (int(min(math.ceil(side / voxel[a]), reach[a])) for a in (1, 2))
         self._refuse_large(len(table) // 2, half_y, half_x)
-        return _on_pixels(table, self._step, voxel[1:], (half_y, half_x))
+        return self._on_pixels(table, voxel[1:], (half_y, half_x))
 
-    def fwhm_um(self) -> Vector:
-        """The widths in Z, Y and X of the optics alone, before any pixel blurs them."""
+    def along_stack(self, stack_um: float) -> dict[float, Self]:
+        """Return models for evenly spaced planes of a stack, keyed by their distance from its middle.
+
+        Between neighbours the rays' foci spread by about one axial unit, so that a blend of their kernels
+        serves the planes between them. A matched sample needs only this model itself.
+        """
+        # The focus moves through the sample at the objective's pace times the ratio of the indices.
+        spot = self._foci[0]
+        pace = spot.sample_index / spot.immersion_index * (-1 if self.flip_z else 1)
+        near, far = replace(spot, depth=abs(pace) * stack_um / 2).crossings()
+        each_side = min(math.ceil(round((far - near) / spot.axial_unit, 6)), _MOST_KERNELS // 2)
+        places = [step * stack_um / 2 / max(each_side, 1) for step in range(-each_side, each_side + 1)]
+        return {z: replace(self, depth_um=max(self.depth_um + pace * z, 0.0)) for z in places}
+
+    def fwhm_um(self) -> PerAxis:
+        """Return the FWHM in Z, Y and X of the optics alone, before any pixel blurs them."""
         z, axial = self._axis
         lateral = self._table(np.array([self._focus_z]), 4 * self._lateral_unit)[0]
         across = 2 * half_widths(Profile(np.arange(len(lateral)) * self._step, lateral))[1]
         return np.array([half_widths(Profile(z - self._focus_z, axial)).sum(), across, across])
-
-    def report(self, psf: Stack, monitor: Monitor) -> None:
-        if self.sample_index:
-            sample = f"{self.depth_um:g} µm deep in a sample of index {self.sample_index:g}"
-        else:
-            sample = "with a sample of the immersion's index"
-        if self.optics.microscope == "spinning-disk":
-            sample += f" and pinholes {self.pinhole_spacing:g} diameters apart"
-        monitor.note(f"Modelled the PSF for {describe(self.optics)}, {sample}.")
-        size = (
-            f"is the plane of focus, {spell(psf.shape[1:], 9)}"
-            if len(psf) == 1
-            else f"has {spell(psf.shape, 9)}"
-        )
-        monitor.note(f"The PSF {size} voxels; the optics' FWHM is {spell(self.fwhm_um())} µm in Z, Y and X.")
-        if self.depth_um and not self.sample_index:
-            monitor.warn("The depth has no effect on the PSF unless sample_index is given too.")
 
     @cached_property
     def _foci(self) -> tuple[Focus, Focus]:
@@ -122,10 +143,10 @@ class Model:
 
     @property
     def _step(self) -> float:
-        """Between the radii of a table; linear interpolation then errs by 0.2% of the peak."""
+        """The distance between a table's radii, at which linear interpolation errs by 0.2% of the peak."""
         return self._lateral_unit / 32
 
-    def _table(self, z: Floats, radius: float) -> Floats:
+    def _table(self, z: Samples, radius: float) -> Samples:
         """The PSF at each z and at every step from the axis to `radius`."""
         spot, selected = self._foci
         count = math.ceil(radius / self._step) + 2
@@ -154,8 +175,8 @@ class Model:
         return table * np.maximum(passed + everywhere, 0)
 
     @cached_property
-    def _axis(self) -> tuple[Floats, Floats]:
-        """z, and the PSF on the axis there."""
+    def _axis(self) -> tuple[Samples, Samples]:
+        """Positions of the objective around the focus, and the PSF on the optical axis at each."""
         unit = self._foci[0].axial_unit
         near, far = self._foci[0].crossings()
         if far - near > 1000 * unit:
@@ -192,6 +213,29 @@ class Model:
         cone = (defocus + far - near) * math.tan(math.asin(spot.na / spot.immersion_index))
         return min(cone + 16 * self._lateral_unit, _MOST_LATERAL_UNITS * self._lateral_unit)
 
+    def _on_pixels(self, table: Samples, pixel: Sequence[float], half: Sequence[int]) -> Stack:
+        """Integrate each plane over the pixels. One quadrant is mirrored, so the symmetry is exact."""
+        by_radius = np.pad(table.T / table.max(), ((0, 2), (0, 0))).astype(np.float32)
+        last = table.shape[1]
+        positions, weights = [], []
+        for size, count in zip(pixel, half, strict=True):
+            size = min(
+                size / self._step, 2 * last
+            )  # a pixel that holds the whole PSF need not be searched further
+            nodes, shares = np.polynomial.legendre.leggauss(min(2 + math.ceil(size / 6), 200))
+            positions.append((np.arange(count + 1)[:, None] + nodes / 2) * size)
+            weights.append(shares.astype(np.float32))
+        quadrant = np.zeros((half[0] + 1, half[1] + 1, len(table)), np.float32)
+        for rows, row_weight in zip(positions[0].T, weights[0], strict=True):
+            radii = np.hypot(rows[:, None, None], positions[1]).clip(max=last)
+            below = radii.astype(int)
+            upper = (radii - below).astype(np.float32) * weights[1]
+            for index, share in ((below, weights[1] - upper), (below + 1, upper)):
+                quadrant += row_weight * np.einsum("yxn,yxnz->yxz", share, by_radius[index])
+        psf = np.pad(quadrant.transpose(2, 0, 1), ((0, 0), (half[0], 0), (half[1], 0)), "reflect")
+        psf = psf / np.float32(psf.sum(dtype=float))
+        return np.ascontiguousarray(psf[::-1] if self.flip_z else psf)
+
     def _refuse_large(self, planes: float, half_y: float, half_x: float) -> None:
         voxels = (2 * planes + 1) * (2 * half_y + 1) * (2 * half_x + 1)
         if voxels > MOST_VOXELS or planes > 2000:
@@ -201,26 +245,6 @@ class Model:
             )
 
 
-def _holding(light: Floats, share: float) -> int:
+def _holding(light: Samples, share: float) -> int:
+    """Return the index at which the running sum of `light` reaches this share of its total."""
     return int(np.searchsorted(np.cumsum(light), share * light.sum()))
-
-
-def _on_pixels(table: Floats, step: float, pixel: Sequence[float], half: Sequence[int]) -> Stack:
-    """Integrate each plane over the pixels. One quadrant is mirrored, so the symmetry is exact."""
-    by_radius = np.pad(table.T / table.max(), ((0, 2), (0, 0))).astype(np.float32)
-    last = table.shape[1]
-    positions, weights = [], []
-    for size, count in zip(pixel, half, strict=True):
-        size = min(size / step, 2 * last)  # a pixel that holds the whole PSF need not be searched further
-        nodes, shares = np.polynomial.legendre.leggauss(min(2 + math.ceil(size / 6), 200))
-        positions.append((np.arange(count + 1)[:, None] + nodes / 2) * size)
-        weights.append(shares.astype(np.float32))
-    quadrant = np.zeros((half[0] + 1, half[1] + 1, len(table)), np.float32)
-    for rows, row_weight in zip(positions[0].T, weights[0], strict=True):
-        radii = np.hypot(rows[:, None, None], positions[1]).clip(max=last)
-        below = radii.astype(int)
-        upper = (radii - below).astype(np.float32) * weights[1]
-        for index, share in ((below, weights[1] - upper), (below + 1, upper)):
-            quadrant += row_weight * np.einsum("yxn,yxnz->yxz", share, by_radius[index])
-    psf = np.pad(quadrant.transpose(2, 0, 1), ((0, 0), (half[0], 0), (half[1], 0)), "reflect")
-    return np.ascontiguousarray(psf / np.float32(psf.sum(dtype=float)))

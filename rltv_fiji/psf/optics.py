@@ -7,8 +7,6 @@ from rltv_fiji.errors import InputError
 from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Channel, Optics, Spacing
 
-FROM_OPTIONS = "the options"
-
 _COMMON = ("microscope", "na", "immersion_index")
 _WITH_PINHOLE = (*_COMMON, "excitation_nm", "emission_nm", "pinhole_au")
 _NEEDED = {
@@ -31,13 +29,11 @@ def resolve_optics(channel: Channel, options: OpticsOptions, index: int, count: 
     """The optics of channel `index` of `count`. What neither the file nor the options give stays None."""
     names = [field.name for field in fields(Optics) if field.name in OpticsOptions.model_fields]
     given = {name: value for name in names if (value := options.of_channel(name, index, count)) is not None}
-    sources = {**channel.optics.sources, **dict.fromkeys(given, FROM_OPTIONS)}
+    sources = {**channel.optics.sources, **dict.fromkeys(given, "the options")}
     optics = replace(channel.optics, **given, sources=sources)
-    if "pinhole_au" in given:
-        return optics
-    if "pinhole_um" in given:
+    if "pinhole_um" in given and "pinhole_au" not in given:
         optics = replace(optics, pinhole_au=None)
-    if optics.pinhole_au is not None and "magnification" not in given:
+    if "pinhole_au" in given or (optics.pinhole_au is not None and "magnification" not in given):
         return optics
     if not (optics.pinhole_um and optics.magnification and optics.na and optics.emission_nm):
         return optics
@@ -71,7 +67,7 @@ def ask_for(names: list[str]) -> str:
 
 
 def require_optics(optics: Mapping[int, Optics], voxel: Spacing | None, count: int, subject: str) -> None:
-    """Ask at once for all that models of these channels lack."""
+    """Raise one error, which begins with `subject`, for all values that models of these channels lack."""
     lacking = {index: missing(values) for index, values in optics.items()}
     names = [name for name in _WITH_PINHOLE if any(name in names for names in lacking.values())]
     if optics and voxel is None:
@@ -80,19 +76,19 @@ def require_optics(optics: Mapping[int, Optics], voxel: Spacing | None, count: i
         which = ", ".join(str(index + 1) for index in lacking if lacking[index])
         where = f" for channel(s) {which}" if count > 1 and which else ""
         more = [
-            name
-            for name in _WITH_PINHOLE
-            if name not in names and any(getattr(o, name) is None for o in optics.values())
+            n for n in _WITH_PINHOLE if n not in names and None in {getattr(o, n) for o in optics.values()}
         ]
         also = f"; with a pinhole, also {ask_for(more)}" if "microscope" in names and more else ""
         raise InputError(f"{subject} needs values that are not stated{where}: {ask_for(names)}{also}.")
 
 
-def describe(optics: Optics) -> str:
-    """Each value that the model takes, and where it came from."""
+def describe(optics: Optics, *, with_sources: bool = True) -> str:
+    """Word each value that the model takes and, unless that is turned off, where it came from."""
+    words = {name: _WORDING[name].format(getattr(optics, name)) for name in needed(optics)}
+    if not with_sources:
+        return ", ".join(words.values())
     by_source: dict[str, list[str]] = {}
-    for name in needed(optics):
-        wording = _WORDING[name].format(getattr(optics, name))
+    for name, wording in words.items():
         by_source.setdefault(optics.sources.get(name, "the image"), []).append(wording)
     return "; ".join(f"{', '.join(values)} (from {source})" for source, values in by_source.items())
 

@@ -15,6 +15,8 @@ _USED, _DROPPED = "#3ddc97", "#ff8c42"  # told apart by shape too
 
 
 class Shown(NamedTuple):
+    """One row of the picture: the part of a kernel to draw, its scale, and its axial profiles."""
+
     title: str
     psf: Stack
     voxel: Spacing

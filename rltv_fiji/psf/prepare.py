@@ -9,8 +9,9 @@ from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.background import find_background, heal_hot_pixels, smoothed, voxel_noise, without_noise
 from rltv_fiji.psf.measure import brightest, find_centre, rough_fwhm
-from rltv_fiji.psf.resample import Vector, bounding_box, box_around, cut_centred, sample_centred
-from rltv_fiji.volume import Stack
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.psf.resample import PerAxis, bounding_box, box_around, cut_centred, sample_centred
+from rltv_fiji.volume import Spacing, Stack
 
 _CENTRED = 0.05  # voxels
 _SAME_VOXEL = 0.005  # files round their calibration
@@ -21,18 +22,21 @@ _SEVERAL_SPOTS = (
 )
 
 
-def reach_for(image_shape: Sequence[int]) -> Vector:
+def reach_for(image_shape: Sequence[int]) -> PerAxis:
     """How many voxels from its centre a PSF can matter to an image."""
     sizes = np.array(image_shape)
     return np.where(sizes > 1, np.maximum(sizes - 1, _ALWAYS_KEPT), 0)
 
 
 def spell(values: ArrayLike, digits: int = 3) -> str:
+    """Word numbers as a size, such as "0.2 × 0.06 × 0.06"."""
     return " × ".join(f"{value:.{digits}g}" for value in np.ravel(values))
 
 
-def prepare_psf(psf: Stack, step: Vector, image_shape: Sequence[int], monitor: Monitor) -> Stack:
-    """`step` is the image's voxel size over the PSF's. The result is centred and has odd sizes."""
+def prepare_psf(given: Psf, voxel_um: Spacing | None, image_shape: Sequence[int], monitor: Monitor) -> Psf:
+    """Clean, centre and resample `given` for a stack of this voxel size and shape. Each step is logged."""
+    psf = given.kernel
+    step = np.divide(voxel_um, given.voxel_um) if voxel_um and given.voxel_um else np.ones(3)
     light, recorded = clear_background(psf, monitor)
     centre = _centre(light, recorded)
     offset = centre - np.array(light.shape) // 2
@@ -68,11 +72,11 @@ def prepare_psf(psf: Stack, step: Vector, image_shape: Sequence[int], monitor: M
         fitted = fitted / total
     elif fitted.shape == psf.shape and np.array_equal(fitted, psf):
         monitor.note("The PSF is clean and is used unchanged.")
-    return fitted.astype(np.float32)
+    return Psf((fitted.astype(np.float32),), voxel_um, given.origin)
 
 
 def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
-    """The PSF's own light, and whether there was a background to remove."""
+    """Return the PSF without hot pixels, background and noise, and whether it had a background."""
     psf = psf.astype(np.result_type(psf.dtype, np.float32))
     if not np.isfinite(psf).all():
         raise InputError("The PSF holds NaN or infinite values; measure or export it again.")
@@ -111,7 +115,7 @@ def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:
 
 
 def _without_hot_pixels(psf: Stack, monitor: Monitor) -> Stack:
-    """Only in a noisy recording, and only if the PSF is not itself a single voxel."""
+    """Replace the hot pixels of a noisy recording, unless the PSF is itself a single bright voxel."""
     if np.median(psf) <= 0.005 * psf.max() or not (noise := voxel_noise(psf)):
         return psf
     healed = psf.copy()
@@ -143,7 +147,7 @@ def _unwrapped(light: Stack, monitor: Monitor) -> Stack:
     return np.fft.fftshift(light)
 
 
-def _centre(light: Stack, recorded: bool) -> Vector:
+def _centre(light: Stack, recorded: bool) -> PerAxis:
     peak = brightest(smoothed(light) if recorded else light)
     widths = rough_fwhm(light, peak)
     centre = find_centre(light, peak, widths)
@@ -152,14 +156,11 @@ def _centre(light: Stack, recorded: bool) -> Vector:
     tied = np.count_nonzero(light >= (1 - 1e-4) * light.max()) > 1
     if recorded or tied or (peak != np.array(light.shape) // 2).any() or (centre == peak).all():
         return centre
-    # Its maker centred it on its peak. That stands for a lopsided PSF, not for a symmetric one.
+    # The file is centred on its peak. Keep that, unless the PSF is symmetric about the centre found here.
     half = np.minimum(np.ceil(widths), np.array(light.shape) // 2)
-    slipped, as_made = (sample_centred(light, point, half) for point in (centre, peak))
-    return (
-        centre
-        if np.abs(slipped - np.flip(slipped)).sum() < 0.02 * np.abs(as_made - np.flip(as_made)).sum()
-        else peak
-    )
+    cores = (sample_centred(light, point, half) for point in (centre, peak))
+    moved_error, kept_error = (np.abs(core - np.flip(core)).sum() for core in cores)
+    return centre if moved_error < 0.02 * kept_error else peak
 
 
 def _symmetric_if_nearly(psf: Stack) -> Stack:
@@ -172,20 +173,16 @@ def _symmetric_if_nearly(psf: Stack) -> Stack:
 
 def trimmed(psf: Stack) -> Stack:
     """A centred PSF without the margins that are 0 on both sides."""
-    middle = np.array(psf.shape) // 2
-    return cut_centred(
-        psf, middle, np.array([(s.stop - s.start) // 2 for s in bounding_box((psf + np.flip(psf)) > 0)])
-    )
+    half = [(side.stop - side.start) // 2 for side in bounding_box((psf + np.flip(psf)) > 0)]
+    return cut_centred(psf, np.array(psf.shape) // 2, half)
 
 
 def warn_if_cut_off(light: Stack, monitor: Monitor) -> None:
-    borders = {
-        name: float(light.take([0, -1], axis).max() / light.max())
-        for axis, name in enumerate("ZYX")
-        if light.shape[axis] > 1
-    }
-    if cut := [name for name, share in borders.items() if share > 0.1]:
+    borders = [
+        float(light.take([0, -1], a).max() / light.max()) if light.shape[a] > 1 else 0 for a in range(3)
+    ]
+    if cut := [name for name, share in zip("ZYX", borders, strict=True) if share > 0.1]:
         monitor.warn(
             f"The PSF is cut off in {', '.join(cut)}: at its border it still has "
-            f"{max(borders.values()):.0%} of its peak, so some blur will stay. Make a larger one."
+            f"{max(borders):.0%} of its peak, so some blur will stay. Make a larger one."
         )

@@ -1,37 +1,57 @@
-"""A point spread function that is ready to restore with: its kernels, their sampling and their origin."""
+"""The Psf object: a point spread function with its sampling and its origin, which may vary with depth."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from rltv_fiji.volume import Spacing, Stack
-
-if TYPE_CHECKING:
-    from rltv_fiji.psf.model import Model
+from rltv_fiji.psf.model import Model
+from rltv_fiji.psf.resample import cut_centred
+from rltv_fiji.volume import Channel, Spacing, Stack, Volume
 
 
 @dataclass(frozen=True, eq=False)
 class Psf:
-    """How one channel images a point, on the voxels of the image that it is for."""
+    """How one channel images a point. Once modelled or prepared, each kernel is centred and sums to 1."""
 
-    kernels: tuple[Stack, ...]  # one for each of `depths_um`: float32, of one odd shape, and centred
+    kernels: tuple[Stack, ...]  # of one shape; an odd number, so that one belongs to the stack's middle
     voxel_um: Spacing | None  # None if neither the image nor the PSF is calibrated
-    origin: "Model | str"  # the model that it was computed from, or the name of the image that was given
-    depths_um: tuple[float, ...] = (0.0,)  # rising, and counted along z from the middle of the stack
+    origin: Model | str  # the model that it was computed from, or the name of the image that it came from
+    z_um: tuple[float, ...] = (0.0,)  # where each kernel holds: rising, and counted from the stack's middle
 
     @property
     def kernel(self) -> Stack:
         """The PSF in the middle of the stack."""
-        return self.at(0.0)
+        return self.kernels[len(self.kernels) // 2]
 
     @property
     def proportions(self) -> Spacing:
         """The voxel's sides in any one unit. Uncalibrated pixels count as square."""
         return self.voxel_um or (1.0, 1.0, 1.0)
 
-    def at(self, depth_um: float) -> Stack:
-        """Blend the two kernels nearest to this depth. Beyond the outermost, the PSF stays as it is there."""
-        above, share = divmod(float(np.interp(depth_um, self.depths_um, range(len(self.kernels)))), 1)
-        first = self.kernels[int(above)]
-        return first + np.float32(share) * (self.kernels[int(above) + 1] - first) if share else first
+    def shares(self, z_um: ArrayLike) -> NDArray[np.float32]:
+        """Return each kernel's weight, on the last axis, for points at these distances from the middle.
+
+        The two nearest kernels are blended linearly. Beyond the outermost, the PSF stays as it is there.
+        """
+        hats = [np.interp(np.asarray(z_um, float), self.z_um, row) for row in np.eye(len(self.kernels))]
+        return np.stack(hats, axis=-1).astype(np.float32)
+
+    def at(self, z_um: float) -> Stack:
+        """Return the PSF of a point at this distance from the stack's middle."""
+        return np.tensordot(self.shares(z_um), self.kernels, 1)
+
+    def annotate(self, channel: Channel) -> Channel:
+        """Return `channel` with the optics that this PSF was modelled for, if it was modelled."""
+        return replace(channel, optics=self.origin.optics) if isinstance(self.origin, Model) else channel
+
+
+def as_volume(psfs: Mapping[int, Psf], channels: Sequence[Channel]) -> Volume:
+    """Pad centred PSFs to one shape, as the channels of an image. The keys are indices into `channels`."""
+    kernels = [psf.kernel for psf in psfs.values()]
+    half = np.max([kernel.shape for kernel in kernels], axis=0) // 2
+    pixels = np.stack([cut_centred(kernel, np.array(kernel.shape) // 2, half) for kernel in kernels])
+    axes = "".join(axis for axis, size in zip("CZ", pixels.shape, strict=False) if size > 1) + "YX"
+    voxel = next(iter(psfs.values())).voxel_um or (None, None, None)
+    return Volume(pixels[None], voxel, tuple(psfs[i].annotate(channels[i]) for i in psfs), "PSF", axes)

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from rltv_fiji.volume import Stack
 
-Vector = NDArray[np.float64]
+PerAxis = NDArray[np.float64]
 """One number for each of Z, Y and X."""
-Box = tuple[slice, ...]
+Slices = tuple[slice, ...]
 
 _MARGIN = 4  # repeated edge samples, so that a spline does not dip towards the border
 _ROWS = 16
@@ -67,18 +67,18 @@ def _banded(matrix: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
     return out
 
 
-def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Box:
+def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Slices:
     """The voxels within `reach` of the one nearest to `centre`, as far as the stack has them."""
     middle, half = np.rint(centre).astype(int), np.ceil(reach).astype(int)
     starts, stops = np.maximum(middle - half, 0), np.minimum(middle + half + 1, shape)
     return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
 
 
-def corner(box: Box) -> Vector:
+def corner(box: Slices) -> PerAxis:
     return np.array([side.start for side in box], float)
 
 
-def bounding_box(mask: NDArray[np.bool_]) -> Box:
+def bounding_box(mask: NDArray[np.bool_]) -> Slices:
     lines = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
     return tuple(slice(int(line[0]), int(line[-1]) + 1) for line in lines)
 
@@ -91,12 +91,12 @@ def cut_centred(stack: Stack, voxel: ArrayLike, half: ArrayLike) -> Stack:
     return out
 
 
-def shifted(box: Box, offset: ArrayLike) -> Box:
+def shifted(box: Slices, offset: ArrayLike) -> Slices:
     steps = np.asarray(offset).astype(int)
     return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, steps, strict=True))
 
 
-def sample_centred(stack: Stack, centre: Vector, half: ArrayLike, step: ArrayLike = (1, 1, 1)) -> Stack:
+def sample_centred(stack: Stack, centre: PerAxis, half: ArrayLike, step: ArrayLike = (1, 1, 1)) -> Stack:
     """`2 * half + 1` samples around `centre`, `step` voxels apart.
 
     A larger pixel gathers light over its area, so y and x get the blur that the stack's own pixels lack.

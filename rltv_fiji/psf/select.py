@@ -7,80 +7,96 @@ import numpy as np
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.checks import check_belongs, check_sampling
+from rltv_fiji.psf.model import MOST_VOXELS, Model
 from rltv_fiji.psf.optics import ask_for, require_optics, resolve_optics
-from rltv_fiji.psf.prepare import prepare_psf, reach_for, spell
+from rltv_fiji.psf.prepare import prepare_psf, reach_for, spell, warn_if_cut_off
 from rltv_fiji.psf.psf import Psf
 from rltv_fiji.settings.optics import OpticsOptions
-from rltv_fiji.volume import Optics, Spacing, Stack, Volume, VoxelSize
-
-Source = tuple[Volume, int]  # a PSF file and one of its channels
+from rltv_fiji.volume import Channel, Spacing, Stack, Volume, VoxelSize
 
 
 def psfs_for(
-    image: Volume, given: list[Volume], options: OpticsOptions, channels: Sequence[int], monitor: Monitor
+    image: Volume,
+    given: list[Volume],
+    options: OpticsOptions,
+    channels: Sequence[int],
+    monitor: Monitor,
+    *,
+    by_depth: bool = False,
 ) -> dict[int, Psf]:
-    """A PSF on the image's voxels for each of `channels` that holds fluorescence."""
-    wanted = fluorescent(image, channels, monitor)
-    known = _voxel_size(image, given, monitor)
-    voxel = known or (1.0, 1.0, 1.0)
-    count = image.shape[1]
+    """Return a PSF on the image's voxels for each of `channels` that holds fluorescence.
+
+    The channels of the `given` images are prepared as PSFs. With none given, the PSFs are modelled from the
+    image's optics and `options`, and with `by_depth` they vary along the stack in a mismatched sample.
+    """
+    wanted = fluorescent(image.channels, channels, monitor, "passes through untouched")
+    voxel, shape, count = _voxel_size(image, given, monitor), image.stack_shape, image.shape[1]
     optics = {index: resolve_optics(image.channels[index], options, index, count) for index in wanted}
     parts = {index: about_channel(monitor, index, count) for index in wanted}
-    if given:
-        sources = _assign(image, given, channels, wanted)
-        psfs = {index: _fit(*sources[index], image, voxel, parts[index]) for index in wanted}
-    else:
-        require_optics(optics, known, count, "No PSF was given, and a model of it")
-        psfs = {i: _modelled(optics[i], options, image, voxel, parts[i]) for i in wanted}
-    for index, psf in psfs.items():
-        check_sampling(psf, known, optics[index], image.stack_shape, parts[index])
-        if given and known:
-            check_belongs(
-                psf,
-                known,
-                optics[index],
-                sources[index][0].channels[sources[index][1]].optics,
-                options,
-                parts[index],
-            )
-    from rltv_fiji.psf.model import Model
-
-    return {
-        i: Psf(
-            (psf,),
-            known,
-            sources[i][0].name if given else Model(optics[i], options.sample_index, options.depth_um),
-        )
-        for i, psf in psfs.items()
-    }
+    if not given:
+        require_optics(optics, voxel, count, "No PSF was given, and a model of it")
+        models = {index: Model.of(optics[index], options) for index in wanted}
+        return {
+            i: modelled_psf(models[i], voxel, shape, parts[i], by_depth=by_depth) for i in wanted if voxel
+        }
+    psfs = {}
+    for index, (volume, channel) in _assign(image, given, channels, wanted).items():
+        psfs[index] = psf = _prepared(volume, channel, image, voxel, parts[index])
+        check_sampling(psf, optics[index], shape, parts[index])
+        if voxel:
+            check_belongs(psf, optics[index], volume.channels[channel].optics, options, parts[index])
+    return psfs
 
 
-def _modelled(
-    optics: Optics, options: OpticsOptions, image: Volume, voxel: Spacing, monitor: Monitor
-) -> Stack:
-    from rltv_fiji.psf.model import Model
+def modelled_psf(
+    model: Model,
+    voxel: Spacing,
+    stack_shape: Sequence[int] | None,
+    monitor: Monitor,
+    *,
+    size: Sequence[int] | None = None,
+    by_depth: bool = False,
+) -> Psf:
+    """Compute, log and check the PSF of `model` on voxels of this size, for a stack if one is known.
 
-    model = Model(optics, options.sample_index, options.depth_um)
-    psf = model.psf(voxel, reach_for(image.stack_shape), stack_um=image.stack_shape[0] * voxel[0])
-    model.report(psf, monitor)
+    `size` fixes the kernel's shape, which otherwise follows from the light and the stack. With `by_depth`
+    there are kernels for several planes, all of a shape that suffices for the first and the last.
+    """
+    limit = reach_for(stack_shape) if stack_shape else np.full(3, MOST_VOXELS)
+    reach, fill = np.array(size) // 2 if size else limit, bool(size)
+    stack_um = stack_shape[0] * voxel[0] if stack_shape else None
+    models = model.along_stack((stack_shape[0] - 1) * voxel[0]) if by_depth and stack_shape else {0.0: model}
+    if len(models) > 1 and not fill:
+        ends = [models[z].kernel(voxel, reach, stack_um=stack_um).shape for z in (min(models), max(models))]
+        reach, fill = np.max(ends, axis=0) // 2, True
+    kernels = tuple(each.kernel(voxel, reach, fill=fill, stack_um=stack_um) for each in models.values())
+    psf, shape = Psf(kernels, voxel, model, tuple(models)), kernels[0].shape
+
+    monitor.note(f"Modelled the PSF for {model.describe(with_sources=True)}.")
+    extent = f"has {spell(shape, 9)}" if shape[0] > 1 else f"is the plane of focus, {spell(shape[1:], 9)}"
+    monitor.note(f"The PSF {extent} voxels; the optics' FWHM is {spell(model.fwhm_um())} µm in Z, Y and X.")
+    if model.depth_um and not model.sample_index:
+        monitor.warn("The depth has no effect on the PSF unless sample_index is given too.")
+    warn_if_cut_off(psf.kernel, monitor)
+    check_sampling(psf, model.optics, (2 * reach + 1).tolist(), monitor)
     return psf
 
 
 def about_channel(monitor: Monitor, index: int, count: int) -> Monitor:
+    """Return a monitor whose lines name the channel, if the image has several."""
     return monitor.part(0, 1, f"Channel {index + 1}" if count > 1 else "")
 
 
-def fluorescent(image: Volume, channels: Sequence[int], monitor: Monitor) -> list[int]:
-    for index in channels:
-        if image.channels[index].transmitted:
-            monitor.note(
-                f"Channel {index + 1} is transmitted light: it has no PSF and passes through untouched."
-            )
-    return [index for index in channels if not image.channels[index].transmitted]
+def fluorescent(channels: Sequence[Channel], asked: Sequence[int], monitor: Monitor, fate: str) -> list[int]:
+    """Return the indices in `asked` that hold fluorescence, and log the `fate` of the others."""
+    for index in asked:
+        if channels[index].transmitted:
+            monitor.note(f"Channel {index + 1} is transmitted light: it has no PSF and {fate}.")
+    return [index for index in asked if not channels[index].transmitted]
 
 
 def complete_voxel(sizes: VoxelSize, planes: int) -> Spacing | None:
-    """None if a size that matters is unknown. A single plane needs no Z."""
+    """Return the voxel size, or None if a side that matters is unknown. A single plane needs no Z."""
     z, y, x = sizes
     z = z or (x if planes == 1 else None)
     return (z, y, x) if z and y and x else None
@@ -104,7 +120,10 @@ def _voxel_size(image: Volume, given: list[Volume], monitor: Monitor) -> Spacing
     return None
 
 
-def _assign(image: Volume, given: list[Volume], asked: Sequence[int], wanted: list[int]) -> dict[int, Source]:
+def _assign(
+    image: Volume, given: list[Volume], asked: Sequence[int], wanted: list[int]
+) -> dict[int, tuple[Volume, int]]:
+    """Return the PSF file, and the channel in it, that serves each wanted channel of the image."""
     sources = [(volume, channel) for volume in given for channel in range(volume.shape[1])]
     if len(sources) == 1:
         return dict.fromkeys(wanted, sources[0])
@@ -129,7 +148,7 @@ def psf_stack(volume: Volume, channel: int, monitor: Monitor) -> Stack:
     return np.asarray(volume.pixels[:, channel, 0])
 
 
-def _fit(volume: Volume, channel: int, image: Volume, voxel: Spacing, monitor: Monitor) -> Stack:
+def _prepared(volume: Volume, channel: int, image: Volume, voxel: Spacing | None, monitor: Monitor) -> Psf:
     stack = psf_stack(volume, channel, monitor)
     frames, _, planes = image.shape[:3]
     if planes == 1 and len(stack) > 1:
@@ -144,11 +163,10 @@ def _fit(volume: Volume, channel: int, image: Volume, voxel: Spacing, monitor: M
             "The PSF is a single plane, so blur is removed only within planes; a z-stack needs a 3D PSF."
         )
     first = 0 if min(planes, len(stack)) > 1 else 1
-    if unknown := [
-        axis for axis, size in zip("ZYX"[first:], volume.voxel_size_um[first:], strict=True) if not size
-    ]:
+    z, y, x = sizes = volume.voxel_size_um
+    if unknown := ["ZYX"[axis] for axis in range(first, 3) if not sizes[axis]]:
         monitor.note(
             f"The PSF has no calibration in {', '.join(unknown)}; it is taken to be sampled as the image is."
         )
-    step = np.array([size / (own or size) for size, own in zip(voxel, volume.voxel_size_um, strict=True)])
-    return prepare_psf(stack, step, image.stack_shape, monitor)
+    own = (z or voxel[0], y or voxel[1], x or voxel[2]) if voxel else None
+    return prepare_psf(Psf((stack,), own, volume.name), voxel, image.stack_shape, monitor)

@@ -10,7 +10,7 @@ from rltv_fiji.settings.files import IMAGE, ReadOptions
 from rltv_fiji.settings.optics import OpticsOptions
 
 Side = Annotated[int, Field(ge=1, le=2048)]
-Weights = Annotated[tuple[NotNegative, ...], Field(min_length=1)] | NotNegative | None
+SweptValues = Annotated[tuple[NotNegative, ...], Field(min_length=1)] | NotNegative | None
 
 
 class SimulateSettings(OpticsOptions, ReadOptions):
@@ -44,13 +44,15 @@ class OneStackOptions(Settings):
 class SweepSettings(OneStackOptions, OpticsOptions, ComputeOptions, ReadOptions):
     inputs = (IMAGE, PSF, TRUTH)
 
-    lambda_: Weights = option(
+    lambda_: SweptValues = option(
         None,
         "Lambdas",
         "The weights of total variation to try. By default, six from 0 to 0.1.",
         name="lambda",
     )
-    temperature: Weights = option(None, "Temperatures", "Temperatures of method map to try, in place of λ.")
+    temperature: SweptValues = option(
+        None, "Temperatures", "Temperatures of method map to try, in place of λ."
+    )
     iterations: Annotated[int, Field(ge=1, le=100_000)] = option(
         50, "Iterations", "Iterations for each value."
     )

@@ -48,3 +48,14 @@ class OpticsOptions(Settings):
     depth_um: Annotated[float, Field(ge=0, le=10_000)] = option(
         0.0, "Depth (µm)", "How far into the sample the stack's middle lies.", advanced=True
     )
+    pinhole_spacing: Annotated[float, Field(ge=2, le=100)] = option(
+        5.0,
+        "Pinhole spacing",
+        "On a spinning disk, the distance between pinholes over their diameter.",
+        advanced=True,
+    )
+    flip_z: bool = option(
+        False, "Flip Z",
+        "For stacks recorded towards the cover glass; it matters only with a sample index and a depth.",
+        advanced=True,
+    )  # fmt: skip

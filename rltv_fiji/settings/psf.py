@@ -1,9 +1,5 @@
 """Options of the commands that model, distil and measure PSFs."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from rltv_fiji.settings.base import Count, ImageInput, Positive, option
 from rltv_fiji.settings.files import ReadOptions
 from rltv_fiji.settings.optics import OpticsOptions
@@ -20,17 +16,6 @@ class ModelSettings(OpticsOptions, ReadOptions):
     size: tuple[Count, Count, Count] | None = option(
         None, "Size (voxels)",
         "Z, Y and X; even sizes grow by one. By default, what the light needs. Z 1 is the focal plane.",
-        advanced=True,
-    )  # fmt: skip
-    pinhole_spacing: Annotated[float, Field(ge=2, le=100)] = option(
-        5.0,
-        "Pinhole spacing",
-        "On a spinning disk, the distance between pinholes over their diameter.",
-        advanced=True,
-    )
-    flip_z: bool = option(
-        False, "Flip Z",
-        "For stacks recorded towards the cover glass; it matters only with a sample index and a depth.",
         advanced=True,
     )  # fmt: skip
 

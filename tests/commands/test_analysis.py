@@ -57,6 +57,20 @@ def test_an_object_without_light_is_refused(simulation):
         run("simulate", {"truth": np.zeros(SIZE), "psf": simulation["psf"]})
 
 
+@pytest.mark.parametrize("voxel", [(1.0, 1.0, 1.0), (None, None, None)])
+def test_voxels_of_one_micrometre_are_calibrated_and_unknown_ones_are_not(voxel):
+    plane = thesis_phantom((1, 64, 64), VOXEL)
+    psf = Volume.from_array(np.outer(*[np.array([1.0, 4, 6, 4, 1])] * 2), voxel_size_um=voxel)
+    images = run("simulate", {"truth": plane, "psf": psf}).images
+    swept = run("sweep", {"image": images["simulated"].stack(), "psf": psf}, iterations=2, lambda_=0).images
+    assert {volume.voxel_size_um for volume in (images | swept).values()} == {voxel}
+
+
+def test_a_simulation_states_the_optics_that_it_was_made_with():
+    images = run("simulate", size=SIZE, na=1.0).images
+    assert {volume.channels[0].optics.na for volume in images.values()} == {1.0}
+
+
 def test_noise_recovers_a_simulated_camera():
     image = run("simulate", gain=2, dark_level=100, read_noise=6, snr=5).images["simulated"]
     row = run("noise", {"image": image}, dark_level=100).tables["noise"][0]

@@ -213,6 +213,19 @@ def test_size_and_flip_shape_a_model():
     assert np.array_equal(flipped, plain[::-1]) and misplaced_light(flipped, plain) > 0.05
 
 
+@pytest.mark.parametrize("planes", [1, 8])
+@pytest.mark.parametrize("microscope", ["confocal", "widefield", "spinning-disk", "two-photon"])
+def test_the_model_of_an_image_is_the_psf_that_deconvolve_uses(microscope, planes):
+    sample = {"sample_index": 1.4, "depth_um": 6, "flip_z": True, "pinhole_spacing": 3}
+    options = CONFOCAL | sample | {"microscope": microscope}
+    image = Volume.from_array(record(500 * gaussian((planes, 40, 40), (2, 4, 4))), voxel_size_um=VOXEL)
+    saved = run("model", image, **options)[0].images["psf"]
+    modelled, given = (
+        rltv_fiji.deconvolve(image, psf, method="rl", iterations=3, **options).image for psf in (None, saved)
+    )
+    assert np.array_equal(modelled, given)
+
+
 def test_a_model_asks_for_what_is_missing():
     with pytest.raises(InputError, match=r"--microscope.*--immersion-index.*--emission-nm.*--voxel-size"):
         run("model", na=1.2)

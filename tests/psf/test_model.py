@@ -6,6 +6,8 @@ from rltv_fiji.errors import InputError
 from rltv_fiji.psf.diffraction import Focus
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.model import Model
+from rltv_fiji.psf.prepare import prepare_psf
+from rltv_fiji.psf.psf import Psf
 from rltv_fiji.volume import Optics
 from tests.psf.spots import misplaced_light, quiet
 
@@ -19,7 +21,7 @@ def model(kind, na=1.2, index=1.33, excitation=488, emission=520, pinhole=1.0, *
 
 
 def grid(psf_model, reach=(8, 30, 30), voxel=VOXEL):
-    return psf_model.psf(voxel, reach, fill=True)
+    return psf_model.kernel(voxel, reach, fill=True)
 
 
 def test_at_low_na_it_is_the_airy_pattern():
@@ -107,20 +109,18 @@ def test_a_pixel_integrates_the_light_that_falls_on_it():
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("sample", [{}, {"sample_index": 1.4, "depth_um": 8}])
 def test_every_model_is_symmetric_centred_and_clean(kind, sample):
-    from rltv_fiji.psf.prepare import prepare_psf
-
     chosen = model(kind, 1.3, 1.518, **sample)
-    psf = chosen.psf((0.2, 0.07, 0.07), FAR)
+    psf = chosen.kernel((0.2, 0.07, 0.07), FAR)
     assert np.array_equal(psf, psf[:, ::-1]) and np.array_equal(psf, psf[:, :, ::-1])
     assert psf.max() == psf[tuple(size // 2 for size in psf.shape)]
-    assert np.array_equal(prepare_psf(psf, np.ones(3), FAR, quiet()), psf)
+    assert np.array_equal(prepare_psf(Psf((psf,), None, chosen), None, FAR, quiet()).kernel, psf)
     np.testing.assert_allclose(fwhm_um(psf, (0.2, 0.07, 0.07)), chosen.fwhm_um(), rtol=0.06)
 
 
 @pytest.mark.parametrize(("kind", "least"), [("confocal", 0.92), ("two-photon", 0.92), ("widefield", 0.88)])
 def test_the_chosen_extent_holds_the_light(kind, least):
     voxel = (0.3, 0.12, 0.12)
-    own = np.array(model(kind).psf(voxel, FAR, stack_um=1).shape) // 2
+    own = np.array(model(kind).kernel(voxel, FAR, stack_um=1).shape) // 2
     reach = np.array([own[0] if kind == "widefield" else 40, 150, 150])
     whole = grid(model(kind), reach, voxel)
     assert (
@@ -129,7 +129,7 @@ def test_the_chosen_extent_holds_the_light(kind, least):
 
 
 def test_a_widefield_psf_reaches_further_for_a_thicker_stack():
-    thin, thick = (model("widefield").psf((0.3, 0.12, 0.12), FAR, stack_um=um).shape for um in (3, 15))
+    thin, thick = (model("widefield").kernel((0.3, 0.12, 0.12), FAR, stack_um=um).shape for um in (3, 15))
     assert thin[0] < thick[0] == 61 and thin[1:] == thick[1:]
 
 
@@ -149,4 +149,4 @@ def test_impossible_optics_are_refused(values, cause):
 
 def test_a_voxel_size_in_the_wrong_unit_is_refused_quickly():
     with pytest.raises(InputError, match="micrometres"):
-        model("widefield").psf((2e-4, 6e-5, 6e-5), (10**8,) * 3)
+        model("widefield").kernel((2e-4, 6e-5, 6e-5), (10**8,) * 3)

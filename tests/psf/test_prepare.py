@@ -7,6 +7,7 @@ from benchmarks import phantoms
 from rltv_fiji.errors import InputError
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.prepare import prepare_psf
+from rltv_fiji.psf.psf import Psf
 from tests.psf.spots import centroid, gaussian, misplaced_light, quiet, record, said, scalar_widefield
 
 SIGMAS = (2.0, 1.5, 1.5)
@@ -15,7 +16,7 @@ SMALL = (11, 15, 15)
 
 def prepare(psf, step=(1, 1, 1), image_shape=(64, 256, 256)):
     monitor = quiet()
-    out = prepare_psf(np.asarray(psf), np.array(step, float), image_shape, monitor)
+    out = prepare_psf(Psf((np.asarray(psf),), (1, 1, 1), "given"), tuple(step), image_shape, monitor).kernel
     assert out.dtype == np.float32 and out.min() >= 0 and all(size % 2 for size in out.shape)
     assert out.sum(dtype=float) == pytest.approx(1, abs=1e-6)
     return out, said(monitor)

@@ -5,6 +5,7 @@ from rltv_fiji.errors import InputError
 from rltv_fiji.psf.checks import check_sampling, nyquist_um, saturation_level
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.optics import resolve_optics
+from rltv_fiji.psf.psf import Psf
 from rltv_fiji.psf.select import psfs_for
 from rltv_fiji.settings.optics import OpticsOptions
 from rltv_fiji.volume import Channel, Optics, Volume
@@ -29,11 +30,11 @@ def psf(*sigmas, planes=21, voxel=UNKNOWN, channels=()):
 def select(volume, given=(), channels=None, **options):
     monitor = quiet()
     wanted = range(volume.shape[1]) if channels is None else channels
-    return *psfs_for(volume, list(given), OpticsOptions.build(options), wanted, monitor), monitor
+    return psfs_for(volume, list(given), OpticsOptions.build(options), wanted, monitor), monitor
 
 
 def sigmas(psfs):
-    return {index: round(fwhm_um(stack, (1, 1, 1))[2] / FWHM_PER_SIGMA, 1) for index, stack in psfs.items()}
+    return {i: round(fwhm_um(each.kernel, (1, 1, 1))[2] / FWHM_PER_SIGMA, 1) for i, each in psfs.items()}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def sigmas(psfs):
     ],
 )
 def test_each_channel_gets_its_own_psf(given, channels, expected):
-    assert sigmas(select(image(THREE), given, channels)[1]) == expected
+    assert sigmas(select(image(THREE), given, channels)[0]) == expected
 
 
 def test_a_number_of_psfs_that_fits_nothing_is_refused():
@@ -57,29 +58,37 @@ def test_a_number_of_psfs_that_fits_nothing_is_refused():
 
 
 def test_the_voxel_size_comes_from_the_image_or_else_from_its_psf():
-    voxel, psfs, monitor = select(image(), [psf(3, voxel=(0.18, 0.03, 0.03))])
-    assert voxel == VOXEL and sigmas(psfs) == {0: 1.5} and "Resampled" in said(monitor)
-    assert select(image(voxel=UNKNOWN), [psf(2, voxel=VOXEL)])[0] == VOXEL
-    assert "sampled as the image is" in said(select(image(), [psf(2)])[2])
-    assert select(image(voxel=UNKNOWN, planes=1), [psf(2, planes=1)])[0] == (1, 1, 1)
+    psfs, monitor = select(image(), [psf(3, voxel=(0.18, 0.03, 0.03))])
+    assert psfs[0].voxel_um == VOXEL and sigmas(psfs) == {0: 1.5} and "Resampled" in said(monitor)
+    assert select(image(voxel=UNKNOWN), [psf(2, voxel=VOXEL)])[0][0].voxel_um == VOXEL
+    assert "sampled as the image is" in said(select(image(), [psf(2)])[1])
+    assert select(image(voxel=UNKNOWN, planes=1), [psf(2, planes=1)])[0][0].voxel_um is None
     for lacking in (UNKNOWN, (None, 0.06, 0.06)):
         with pytest.raises(InputError, match="--voxel-size Z Y X"):
             select(image(voxel=lacking), [psf(2)])
 
 
+def test_a_partly_calibrated_psf_is_not_resampled_to_pixels_of_one_micrometre():
+    partly = (None, None, 0.1)
+    psfs, _ = select(image(voxel=partly, planes=1), [psf(2, planes=1, voxel=partly)])
+    assert sigmas(psfs) == {0: 2}
+
+
 def test_planes_and_stacks_that_do_not_match_are_explained():
-    _, psfs, monitor = select(image(planes=1, frames=30), [psf(2)])
+    psfs, monitor = select(image(planes=1, frames=30), [psf(2)])
     assert (
-        len(psfs[0]) == 1 and "plane of focus" in said(monitor) and "really a z-stack" in said(monitor, True)
+        len(psfs[0].kernel) == 1
+        and "plane of focus" in said(monitor)
+        and "really a z-stack" in said(monitor, True)
     )
-    _, psfs, monitor = select(image(), [psf(2, planes=1)])
-    assert len(psfs[0]) == 1 and "only within planes" in said(monitor, True)
+    psfs, monitor = select(image(), [psf(2, planes=1)])
+    assert len(psfs[0].kernel) == 1 and "only within planes" in said(monitor, True)
     as_frames = Volume.from_array(psf(2).stack(), "TYX")
-    assert len(select(image(), [as_frames])[1][0]) == 21
+    assert len(select(image(), [as_frames])[0][0].kernel) == 21
 
 
 def test_with_no_psf_each_channel_is_modelled_from_its_metadata():
-    _, psfs, monitor = select(image(THREE), excitation_nm=(491, 1, 640))
+    psfs, monitor = select(image(THREE), excitation_nm=(491, 1, 640))
     assert list(psfs) == [0, 2] and sigmas(psfs)[2] > 1.2 * sigmas(psfs)[0]
     log = said(monitor)
     assert "Channel 2 is transmitted light" in log
@@ -118,9 +127,9 @@ def test_nyquist_follows_the_band_limit():
 
 
 def test_coarse_sampling_is_reported_by_the_optics_or_by_the_psf():
-    assert "Nyquist in Y, X" in said(select(image(THREE[:1], voxel=(0.18, 0.2, 0.2)))[2], True)
-    assert "Nyquist in Y, X" in said(select(image(), [psf(0.5)])[2], True)
-    assert not said(select(image(), [psf(1.5)])[2], True)
+    assert "Nyquist in Y, X" in said(select(image(THREE[:1], voxel=(0.18, 0.2, 0.2)))[1], True)
+    assert "Nyquist in Y, X" in said(select(image(), [psf(0.5)])[1], True)
+    assert not said(select(image(), [psf(1.5)])[1], True)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +137,7 @@ def test_coarse_sampling_is_reported_by_the_optics_or_by_the_psf():
     [(psf(1.7), False), (psf(4), True), (psf(0.8), True), (psf(1.7, channels=THREE[2:]), True)],
 )
 def test_a_psf_of_other_optics_is_reported(given, warns):
-    assert ("other optics" in said(select(image(THREE[:1]), [given])[2], True)) == warns
+    assert ("other optics" in said(select(image(THREE[:1]), [given])[1], True)) == warns
 
 
 @pytest.mark.parametrize(
@@ -150,5 +159,5 @@ def test_flat_and_dim_stacks_are_not_saturated():
 @pytest.mark.parametrize(("voxel", "hint"), [((0.1, 0.1, 0.25), "Z, Y, X"), ((200, 80, 80), "nanometres")])
 def test_a_mistyped_voxel_size_gets_a_hint(voxel, hint):
     monitor = quiet()
-    check_sampling(gaussian((15, 15, 15), (2, 2, 2)), voxel, Optics(), (9, 9, 9), monitor)
+    check_sampling(Psf((gaussian((15, 15, 15), (2, 2, 2)),), voxel, "given"), Optics(), (9, 9, 9), monitor)
     assert hint in said(monitor)
