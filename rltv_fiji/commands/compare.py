@@ -70,10 +70,6 @@ def _histograms(stacks: dict[str, Stack]) -> Plot:
 
 def _measures(name: str, stacks: dict[str, Stack]) -> Row:
     stack = stacks[name]
-    row = {
-        "image": name,
-        "min": float(stack.min()),
-        "mean": float(stack.mean(dtype="f8")),
-        "max": float(stack.max()),
-    }
+    figures = {"min": stack.min(), "mean": stack.mean(dtype="f8"), "max": stack.max()}
+    row: Row = {"image": name} | {figure: float(value) for figure, value in figures.items()}
     return row | errors(stack, stacks["Recorded"], stacks["Truth"]) if "Truth" in stacks else row

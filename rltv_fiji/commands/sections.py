@@ -8,15 +8,14 @@ import numpy as np
 from rltv_fiji.volume import Stack, VoxelSize
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _PAPER, _INK, _FAINT = "#0d0d12", "#f0f0f4", "#9a9aa8"
-_PANEL, _GAP, _TOP, _MARGIN, _COLOUR_BAR = 3.0, 0.08, 0.42, 0.16, 0.85  # inches
+_PANEL, _TITLES, _COLOUR_BAR = 3.0, 0.4, 0.85  # inches
 
 
 def busiest_place(stack: Stack) -> tuple[int, int]:
-    """The plane with the most contrast, and in it the row with the most."""
+    """Return the plane with the most contrast, and in it the row with the most."""
     plane = _middle_of_best(np.array([np.nan_to_num(plane).std(dtype="f8") for plane in stack]))
     return plane, _middle_of_best(np.nan_to_num(stack[plane]).std(axis=1, dtype="f8"))
 
@@ -30,8 +29,9 @@ def _middle_of_best(contrast: Stack) -> int:
 def draw_sections(
     stacks: dict[str, Stack], voxel_size_um: VoxelSize, place: tuple[int, int] | None = None
 ) -> "Figure":
-    """One column for each title, cut at `place` (plane, row): by default, where the last stack is busiest."""
+    """Draw a column for each title, cut at `place` (plane, row) or where the last stack has most contrast."""
     from matplotlib.figure import Figure
+    from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
     last = list(stacks.values())[-1]
     plane, row = place or busiest_place(last)
@@ -44,33 +44,28 @@ def draw_sections(
 
     panel = float(np.clip(2 * _PANEL * width / sum(view[1] for view in views.values()), 1.2, _PANEL))
     heights = [float(np.clip(panel * view[1] / width, 0.35, 2 * _PANEL)) for view in views.values()]
-    body = sum(heights) + _GAP * (len(views) - 1)
-    size = np.array([_MARGIN + len(stacks) * (panel + _GAP) + _COLOUR_BAR, _TOP + body + _MARGIN])
-    figure = Figure(figsize=(size[0], size[1]), facecolor=_PAPER)
-
-    def add(*inches: float) -> "Axes":
-        left, bottom, across, up = np.divide(inches, np.tile(size, 2))
-        return figure.add_axes((left, bottom, across, up), facecolor=_PAPER, xticks=[], yticks=[])
-
-    bottom = size[1] - _TOP + _GAP
-    for (name, (sections, extent, cut)), tall in zip(views.items(), heights, strict=True):
-        bottom -= tall + _GAP
-        for column, (title, section) in enumerate(zip(stacks, sections, strict=True)):
-            axes = add(_MARGIN + column * (panel + _GAP), bottom, panel, tall)
-            shown = axes.imshow(
-                section, "magma", vmin=low, vmax=high, extent=(0, width, extent, 0), aspect="auto"
-            )
+    size = (len(stacks) * panel + _COLOUR_BAR, sum(heights) + _TITLES)
+    figure = Figure(size, facecolor=_PAPER, layout="constrained")
+    blank = {"facecolor": _PAPER, "xticks": [], "yticks": []}
+    grid = figure.subplots(len(views), len(stacks), squeeze=False, height_ratios=heights, subplot_kw=blank)
+    for (name, (sections, extent, cut)), panels, tall in zip(views.items(), grid, heights, strict=True):
+        panels[0].annotate(name, (0, 1), (5, -5), "axes fraction", "offset points", color=_FAINT, va="top")
+        for axes, section in zip(panels, sections, strict=True):
+            shown = axes.imshow(section, "magma", vmin=low, vmax=high, extent=(0, width, extent, 0))
+            axes.set(aspect="auto", box_aspect=tall / panel)
             axes.spines[:].set_color("#33333f")
             if len(views) > 1:
                 for ends in ((0, 0.03), (0.97, 1)):
                     axes.axhline(cut * extent, *ends, color=_INK, linewidth=1)
-            if name == "XY":
-                axes.set_title(title, color=_INK, fontsize=12, parse_math=False)
-            if column == 0:
-                axes.annotate(name, (0, 1), (5, -5), "axes fraction", "offset points", color=_FAINT, va="top")
-            if name == "XY" and column == 0:
-                _draw_scale_bar(axes, width, "µm" if voxel_size_um[2] else "px")
-    bar = figure.colorbar(shown, add(size[0] - _COLOUR_BAR + _GAP, _MARGIN, 0.11, body))
+    for axes, title in zip(grid[0], stacks, strict=True):
+        axes.set_title(title, color=_INK, fontsize=12, parse_math=False)
+
+    decade = 10 ** math.floor(math.log10(width / 4))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= width / 4 * 1.0001)
+    label = f"{length:g} {'µm' if voxel_size_um[2] else 'px'}"
+    style = {"color": _INK, "frameon": False, "label_top": True, "size_vertical": height / heights[0] / 30}
+    grid[0, 0].add_artist(AnchoredSizeBar(grid[0, 0].transData, length, label, "lower right", **style))
+    bar = figure.colorbar(shown, ax=grid, aspect=sum(heights) / 0.11, pad=0.01)
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(colors=_FAINT, labelsize=9, length=2)
     return figure
@@ -83,21 +78,3 @@ def _range(sections: list[Stack]) -> tuple[float, float]:
     if high <= low:  # a few points on a flat background
         high = max((float(values.max()) for values in finite), default=low)
     return low, high if high > low else low + 1
-
-
-def _draw_scale_bar(axes: "Axes", width: float, unit: str) -> None:
-    decade = 10 ** math.floor(math.log10(width / 4))
-    length = max(step * decade for step in (1, 2, 5) if step * decade <= width / 4 * 1.0001)
-    left, right = 0.96 - length / width, 0.96
-    axes.plot(
-        (left, right),
-        (0.035, 0.035),
-        color=_INK,
-        linewidth=3,
-        transform=axes.transAxes,
-        solid_capstyle="butt",
-    )
-    axes.annotate(
-        f"{length:g} {unit}", ((left + right) / 2, 0.035), (0, 4), "axes fraction", "offset points",
-        color=_INK, fontsize=9, ha="center",
-    )  # fmt: skip

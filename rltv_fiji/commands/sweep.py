@@ -69,14 +69,9 @@ def sweep(
     table, steps = Table(rows), Table(histories)
     if known is not None:
         monitor.note(f"The least error is at {symbol} {values[table['mse'].argmin()]:g}.")
-    result = Volume(
-        results,
-        voxel,
-        (image.channels[channel],),
-        image.name,
-        axes="TZYX" if len(recorded) > 1 else "TYX",
-        frame_labels=tuple(f"{name} {value:g}" for value in values),
-    )
+    labels = tuple(f"{name} {value:g}" for value in values)
+    axes = "TZYX" if len(recorded) > 1 else "TYX"
+    result = Volume(results, voxel, (image.channels[channel],), image.name, axes, frame_labels=labels)
     plots = _plots(table, steps, name, symbol)
     return Outcome({"sweep": result}, {"sweep": table, "history": steps}, plots, settings=settings)
 
@@ -94,9 +89,8 @@ def _plots(table: Table, steps: Table, name: str, symbol: str) -> dict[str, Plot
         if column in ("chi2", "q2"):
             best = np.argmax(table["q2"]) if column == "q2" else np.argmin(abs(table["chi2"] - 1))
             curve = Curve(title, values, table[column], marked=int(best))
-            plots[column] = Plot(
-                f"{title} after the last iteration", symbol, title, [curve], log_x=bool(values[0])
-            )
+            heading = f"{title} after the last iteration"
+            plots[column] = Plot(heading, symbol, title, [curve], log_x=bool(values[0]))
         else:
             runs = zip(values, steps[column].reshape(len(values), -1), strict=True)
             curves = [Curve(f"{symbol} = {value:g}", np.arange(1, len(run) + 1), run) for value, run in runs]

@@ -69,7 +69,7 @@ def _is_computed(psf: Stack) -> bool:
 
 
 def estimate_background(stack: Stack, peak: PerAxis, widths: PerAxis) -> Background:
-    """The level and the noise of the darkest part of a recording around one spot."""
+    """Measure the darkest part of a recording around the spot at `peak`, whose FWHM is `widths`."""
     from scipy import ndimage
 
     # Half of the voxels choose the place and the others are measured, or the choice would favour low noise.
@@ -100,7 +100,7 @@ def estimate_background(stack: Stack, peak: PerAxis, widths: PerAxis) -> Backgro
 
 
 def _roughness(stack: Stack, where: Stack) -> float:
-    """The white noise that second differences imply, along the axis on which they are least."""
+    """Estimate white noise from second differences, along the axis on which they are least."""
     voxels = np.argwhere(where)
     last = np.array(stack.shape) - 1
     bends = []
@@ -144,7 +144,7 @@ def heal_hot_pixels(pixels: Stack) -> None:
 
 
 def unevenness(stack: Stack, widths: PerAxis) -> Stack:
-    """How the background of a field of beads varies in y and x, as a smooth surface of mean 0."""
+    """Fit a smooth surface of mean 0 to the background, in y and x, of beads of these widths."""
     sizes = np.array(stack.shape)
     block = np.minimum(np.ceil((2, 3, 3) * widths), sizes // (1, 5, 5)).clip(1).astype(int)
     counts = sizes // block

@@ -114,7 +114,7 @@ def _first_widths(smooth: Stack) -> PerAxis:
 
 
 def _peaks(smooth: Stack, widths: PerAxis) -> NDArray[np.intp]:
-    """One voxel for each bead, found by its contrast with its surroundings."""
+    """Find one voxel for each bead by its contrast with its surroundings."""
     contrast = smooth - ndimage.uniform_filter(smooth, (1, *(2 * np.ceil(3 * widths[1:]).astype(int) + 1)))
     kept = np.empty((0, 3), np.intp)
     for voxel in _maxima(contrast):
@@ -193,7 +193,7 @@ def _limit(ratios: NDArray[np.float64], least: float) -> NDArray[np.float64]:
 
 
 def _drop_unusual(beads: list[Bead], smooth: Stack, widths: PerAxis) -> None:
-    """Beads of one batch are alike, so one that differs from the rest is not a single bead."""
+    """Drop spots that differ from the rest in height, width or shape, as beads of one batch are alike."""
     height = _typical_height([bead.height for bead in beads if bead.flaw is not Flaw.SATURATED])
     axes = np.array(smooth.shape) > 1
     for bead in usable_beads(beads):
@@ -219,7 +219,7 @@ def _drop_unusual(beads: list[Bead], smooth: Stack, widths: PerAxis) -> None:
 
 
 def _drop_misshapen(beads: list[Bead], smooth: Stack, widths: PerAxis) -> None:
-    """A companion too faint or too near to be found still shows in a comparison with the median bead."""
+    """Drop beads unlike the median bead, as is one whose neighbour is too faint or near to be found."""
     if len(beads) < 3:
         return
     half = np.floor(_ROOM * widths - 0.5).clip(0)

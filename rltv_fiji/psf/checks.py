@@ -21,7 +21,7 @@ _WIDEST_PIXEL_UM = 25
 
 
 def saturation_level(stack: Stack, top: float | None) -> float | None:
-    """The value at which this stack is clipped, or None. `top` is the detector's, if the file states it."""
+    """Return the value at which the stack is clipped, or None. `top` is the detector's largest, if known."""
     highest = float(stack.max())
     if highest == top:
         return top
@@ -37,7 +37,7 @@ def saturation_level(stack: Stack, top: float | None) -> float | None:
 
 
 def nyquist_um(optics: Optics) -> Spacing | None:
-    """The largest voxel that loses no detail, or None if the optics are not known."""
+    """Return the largest voxel that loses no detail, or None if the optics are not known."""
     wavelength_nm = optics.emission_nm if optics.microscope == "widefield" else optics.excitation_nm
     na, index = optics.na, optics.immersion_index
     if missing(optics) or not (wavelength_nm and na and index) or na >= index:

@@ -36,11 +36,10 @@ class Focus:
 
     def crossings(self) -> tuple[float, float]:
         """The range of `z` in which the rays that carry most of the light meet the point."""
-        outer = 0.95 * min(self.na, self.sample_index)
-        inner_z = self.depth * self.immersion_index / self.sample_index
-        outer_z = self.depth * math.sqrt(
-            (self.immersion_index**2 - outer**2) / (self.sample_index**2 - outer**2)
-        )
+        n1, n2 = self.immersion_index, self.sample_index
+        outer = 0.95 * min(self.na, n2)
+        inner_z = self.depth * n1 / n2
+        outer_z = self.depth * math.sqrt((n1**2 - outer**2) / (n2**2 - outer**2))
         return min(inner_z, outer_z), max(inner_z, outer_z)
 
     def intensity(self, z: Samples, radii: Samples) -> Samples:
@@ -81,10 +80,8 @@ class Focus:
         change = k * (np.abs(np.diff(paths)).max(axis=0) + radius * n1 * np.diff(np.sin(angles)))
         # Panels of equal change in phase, with a joint at the critical angle, where the integrand has a kink.
         phase = np.concatenate([[0], np.cumsum(change + 0.25)])
-        joints = np.interp(
-            np.linspace(0, phase[-1], math.ceil(phase[-1] / _RADIANS_PER_PANEL) + 1), phase, angles
-        )
-        joints = np.union1d(joints, [critical])
+        panels = math.ceil(phase[-1] / _RADIANS_PER_PANEL)
+        joints = np.union1d(np.interp(np.linspace(0, phase[-1], panels + 1), phase, angles), [critical])
         halves = np.diff(joints)[:, None] / 2
         return (joints[:-1, None] + halves * (_NODES + 1)).ravel(), (halves * _WEIGHTS).ravel()
 
@@ -103,9 +100,8 @@ def through_disc(intensity: Samples, step: float, count: int, radius: float) -> 
     touched = min(2 * math.ceil(radius / step) + 3, samples)  # rings that one disc can meet
     rings = (centres - touched // 2).clip(0, samples - touched) + np.arange(touched + 1)[:, None]
     shares = np.zeros((samples, count))
-    shares[rings[:-1], centres] = np.diff(
-        _overlap((rings - 0.5).clip(0) * step, radius, centres * step), axis=0
-    )
+    areas = _overlap((rings - 0.5).clip(0) * step, radius, centres * step)
+    shares[rings[:-1], centres] = np.diff(areas, axis=0)
     return intensity @ shares
 
 
@@ -116,9 +112,6 @@ def _overlap(first: Samples, second: float, distance: Samples) -> Samples:
     lens = (distance > np.abs(first - second)) & (distance < first + second)
     a, b, d = first[lens], second, distance[lens]
     height = np.sqrt(((a + b - d) * (d + a - b) * (d - a + b) * (d + a + b)).clip(0))
-    area[lens] = (
-        a**2 * np.arctan2(height, d**2 + a**2 - b**2)
-        + b**2 * np.arctan2(height, d**2 + b**2 - a**2)
-        - height / 2
-    )
+    first_angle, second_angle = np.arctan2(height, d**2 + a**2 - b**2), np.arctan2(height, d**2 + b**2 - a**2)
+    area[lens] = a**2 * first_angle + b**2 * second_angle - height / 2
     return area

@@ -1,6 +1,6 @@
 """Where a spot is, how wide it is, and how far it is from symmetric. Positions and widths are in voxels."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,13 +12,8 @@ FWHM_PER_SIGMA = 2.3548
 _FINE = 8  # samples of a profile for each voxel
 
 
-class Profile(NamedTuple):
-    offsets: NDArray[np.floating]
-    values: NDArray[np.float64]
-
-
 def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> PerAxis:
-    """The FWHM in Z, Y and X of a PSF without background; NaN where it stays above half its peak."""
+    """Measure the FWHM in Z, Y and X of a kernel without background; NaN where it stays above half its peak."""
     return fwhm(psf, find_peak(psf)) * np.asarray(voxel_size_um, float)
 
 
@@ -39,8 +34,8 @@ def find_peak(stack: Stack) -> PerAxis:
     return corner(box) + [grid[index] for grid, index in zip(grids, best, strict=True)]
 
 
-def profiles(stack: Stack, point: PerAxis) -> list[Profile]:
-    """The interpolated lines along Z, Y and X through a point."""
+def profiles(stack: Stack, point: PerAxis) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """Interpolate the lines along Z, Y and X through a point, each as offsets from it and values."""
     lines = []
     for axis, size in enumerate(stack.shape):
         box = box_around(point, np.where(np.arange(3) == axis, size, 4), stack.shape)
@@ -48,14 +43,14 @@ def profiles(stack: Stack, point: PerAxis) -> list[Profile]:
         matrices = list(map(spline_matrix, near.shape, point - corner(box)))
         positions = np.arange((size - 1) * _FINE + 1) / _FINE
         matrices[axis] = spline_matrix(size, positions)
-        lines.append(Profile(positions - point[axis], along_axes(near, matrices).ravel().astype(float)))
+        lines.append((positions - point[axis], along_axes(near, matrices).ravel().astype(float)))
     return lines
 
 
 def fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
     """Measure the FWHM of the interpolated lines through `peak`, or NaN where one stays above half."""
     box = box_around(peak, 3 * rough_fwhm(stack, peak) + 4, stack.shape)
-    return np.array([half_widths(line).sum() for line in profiles(stack[box], peak - corner(box))])
+    return np.array([half_widths(*line).sum() for line in profiles(stack[box], peak - corner(box))])
 
 
 def rough_fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
@@ -64,15 +59,14 @@ def rough_fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
     widths = np.array(stack.shape, float)
     for axis, size in enumerate(stack.shape):
         line = stack[tuple(slice(None) if other == axis else voxel[other] for other in range(3))]
-        halves = half_widths(Profile(np.arange(size, dtype=float) - voxel[axis], line.astype(float)))
+        halves = half_widths(np.arange(size, dtype=float) - voxel[axis], line.astype(float))
         if np.isfinite(halves).any():
             widths[axis] = 2 * np.nanmean(halves)
     return widths
 
 
-def half_widths(profile: Profile) -> NDArray[np.float64]:
-    """How far to the left and to the right a profile first falls to half of its value at offset 0."""
-    offsets, values = profile
+def half_widths(offsets: NDArray[Any], values: NDArray[Any]) -> NDArray[np.float64]:
+    """Return how far to the left and the right a profile first falls to half its value at offset 0."""
     middle = int(np.abs(offsets).argmin())
     half = values[middle] / 2
     widths = np.full(2, np.nan)
@@ -114,13 +108,13 @@ def _core(psf: Stack, reach: float) -> Stack:
 
 
 def asymmetry(psf: Stack) -> PerAxis:
-    """For each axis, the share of the light within two widths that its mirror image lacks: 0 to 1."""
+    """Return for each axis the share of the light within two widths that the mirror image lacks."""
     core = _core(psf, 2)
     return np.array([np.abs(core - np.flip(core, axis)).sum() / (2 * core.sum()) for axis in range(3)])
 
 
 def tilt_degrees(psf: Stack, voxel_size_um: ArrayLike) -> NDArray[np.float64]:
-    """The angle from Z towards Y, and towards X, of the line through the middles of the bright planes."""
+    """Return the angles from Z, towards Y and X, of the line through the bright planes' centroids."""
     core = _core(psf, 1.5)
     bright = (core - 0.25 * core.max()).clip(0)
     light = bright.sum(axis=(1, 2))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rltv_fiji.errors import InputError
 from rltv_fiji.psf.diffraction import Focus, Samples, through_disc
-from rltv_fiji.psf.measure import Profile, half_widths
+from rltv_fiji.psf.measure import half_widths
 from rltv_fiji.psf.optics import airy_unit_um, check_possible, describe
 from rltv_fiji.psf.resample import PerAxis
 from rltv_fiji.settings.optics import OpticsOptions
@@ -75,10 +75,8 @@ class Model:
         """
         camera = self.optics.microscope in ("widefield", "spinning-disk")
         held = _HELD_BY_CAMERA if camera and reach[0] else _HELD
-        own, planes = (
-            int(reach[0] if fill else min(reach[0], math.ceil(distance / voxel[0])))
-            for distance in (self._axial_reach, max(self._axial_reach, self._haze_reach(stack_um)))
-        )
+        distances = (self._axial_reach, max(self._axial_reach, self._haze_reach(stack_um)))
+        own, planes = (int(reach[0] if fill else min(reach[0], math.ceil(d / voxel[0]))) for d in distances)
         radius = math.hypot((reach[1] + 1) * voxel[1], (reach[2] + 1) * voxel[2])
         if fill:
             self._refuse_large(planes, reach[1], reach[2])
@@ -86,15 +84,14 @@ class Model:
         else:
             self._refuse_large(planes, 0, 0)
             radius = min(radius, self._lateral_reach(own * voxel[0]))
-        table = self._table(self._focus_z + np.arange(-planes, planes + 1) * voxel[0], radius)
+        offsets = np.arange(-planes, planes + 1)
+        table = self._table(self._focus_z + offsets * voxel[0], radius)
         if fill:
             return self._on_pixels(table, voxel[1:], (int(reach[1]), int(reach[2])))
 
         rings = table[planes - own : planes + own + 1] * np.arange(table.shape[1]).clip(1 / 8)
         if self.optics.microscope != "widefield":
-            light = rings.sum(axis=1)
-            kept = _holding(np.bincount(np.abs(np.arange(-planes, planes + 1)), light), _HELD)
-            middle = slice(planes - min(kept + 1, planes), planes + min(kept + 1, planes) + 1)
+            middle = np.abs(offsets) <= _holding(np.bincount(np.abs(offsets), rings.sum(axis=1)), _HELD) + 1
             table, rings = table[middle], rings[middle]
         side = max(_holding(rings.sum(axis=0), held) * self._step, 2 * self._lateral_unit)
         half_y, half_x = (int(min(math.ceil(side / voxel[a]), reach[a])) for a in (1, 2))
@@ -119,12 +116,12 @@ class Model:
         """Return the FWHM in Z, Y and X of the optics alone, before any pixel blurs them."""
         z, axial = self._axis
         lateral = self._table(np.array([self._focus_z]), 4 * self._lateral_unit)[0]
-        across = 2 * half_widths(Profile(np.arange(len(lateral)) * self._step, lateral))[1]
-        return np.array([half_widths(Profile(z - self._focus_z, axial)).sum(), across, across])
+        across = 2 * half_widths(np.arange(len(lateral)) * self._step, lateral)[1]
+        return np.array([half_widths(z - self._focus_z, axial).sum(), across, across])
 
     @cached_property
     def _foci(self) -> tuple[Focus, Focus]:
-        """The light that forms the spot, and the light that the pinhole selects."""
+        """The focus of the light that forms the spot, and that of the light which the pinhole selects."""
         o = self.optics
         first, second = {
             "widefield": (o.emission_nm, o.emission_nm),
@@ -164,11 +161,8 @@ class Model:
             spacing = 2 * pinhole * self.pinhole_spacing
             cell = math.sqrt(3) / 2 * spacing**2
             ring, everywhere = 1.5 * pinhole / spacing, math.pi * pinhole**2 / cell
-            discs |= {
-                spacing + pinhole: ring,
-                spacing - pinhole: -ring,
-                math.sqrt(7 * cell / math.pi): -everywhere,
-            }
+            haze_begins = math.sqrt(7 * cell / math.pi)
+            discs |= {spacing + pinhole: ring, spacing - pinhole: -ring, haze_begins: -everywhere}
         beyond = min(max(discs), _MOST_LATERAL_UNITS * self._lateral_unit)
         light = selected.intensity(z, np.arange(count + math.ceil(beyond / self._step) + 1) * self._step)
         passed = sum(weight * through_disc(light, self._step, count, size) for size, weight in discs.items())
@@ -200,7 +194,7 @@ class Model:
         return float(np.clip(min(lit, 5 * self.fwhm_um()[0]), 6 * unit, _MOST_AXIAL_UNITS * unit))
 
     def _haze_reach(self, stack_um: float | None) -> float:
-        """Each plane of a widefield PSF holds the same light; haze from beyond its end is not removed."""
+        """Return how far along z a widefield PSF goes on, as it removes haze only from within that range."""
         if self.optics.microscope != "widefield":
             return 0.0
         unit = self._foci[0].axial_unit

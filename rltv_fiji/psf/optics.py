@@ -26,7 +26,7 @@ _WORDING = {
 
 
 def resolve_optics(channel: Channel, options: OpticsOptions, index: int, count: int) -> Optics:
-    """The optics of channel `index` of `count`. What neither the file nor the options give stays None."""
+    """Override the optics of channel `index` of `count` by the options. What neither gives stays None."""
     names = [field.name for field in fields(Optics) if field.name in OpticsOptions.model_fields]
     given = {name: value for name in names if (value := options.of_channel(name, index, count)) is not None}
     sources = {**channel.optics.sources, **dict.fromkeys(given, "the options")}
@@ -48,7 +48,7 @@ def airy_unit_um(emission_nm: float, na: float) -> float:
 
 
 def needed(optics: Optics) -> tuple[str, ...]:
-    """The values that a model of this kind of microscope takes."""
+    """Name the values that a model of this kind of microscope takes."""
     return _NEEDED.get(optics.microscope or "", _NEEDED["widefield"])
 
 

@@ -23,7 +23,7 @@ _SEVERAL_SPOTS = (
 
 
 def reach_for(image_shape: Sequence[int]) -> PerAxis:
-    """How many voxels from its centre a PSF can matter to an image."""
+    """Return how many voxels from its centre a PSF can still affect a stack of this shape."""
     sizes = np.array(image_shape)
     return np.where(sizes > 1, np.maximum(sizes - 1, _ALWAYS_KEPT), 0)
 
@@ -137,7 +137,7 @@ def _holds_several_spots(light: Stack) -> bool:
 
 
 def _unwrapped(light: Stack, monitor: Monitor) -> Stack:
-    """Programs that work with FFTs may save a PSF with its centre in the first voxel and the rest wrapped."""
+    """Centre a PSF that was saved for an FFT, with its peak in the first voxel and the rest wrapped."""
     if brightest(light).any() or min(light.shape[1:]) < 4:
         return light
     wrapped, next_to = (min(light[0, step, 0], light[0, 0, step]) - light.min() for step in (-1, 1))
@@ -172,7 +172,7 @@ def _symmetric_if_nearly(psf: Stack) -> Stack:
 
 
 def trimmed(psf: Stack) -> Stack:
-    """A centred PSF without the margins that are 0 on both sides."""
+    """Cut from a centred PSF the margins that are 0 on both sides."""
     half = [(side.stop - side.start) // 2 for side in bounding_box((psf + np.flip(psf)) > 0)]
     return cut_centred(psf, np.array(psf.shape) // 2, half)
 

@@ -19,7 +19,7 @@ _ROWS = 16
 
 
 def spline_matrix(size: int, positions: ArrayLike, width: float = 0.0) -> NDArray[np.float64]:
-    """Weights that give a line's mean over `width` around each position, and 0 beyond its ends."""
+    """Return weights that give a line's mean over `width` around each position, and 0 beyond its ends."""
     positions = np.atleast_1d(np.asarray(positions, float))
     knots = np.arange(-_MARGIN, size + _MARGIN)
     count = min(math.ceil(4 * width) + 1, 64)
@@ -33,7 +33,7 @@ def spline_matrix(size: int, positions: ArrayLike, width: float = 0.0) -> NDArra
 
 @lru_cache(maxsize=64)
 def _coefficients(size: int) -> NDArray[np.floating]:
-    """Turns a line's samples into the coefficients of its spline."""
+    """Return the matrix that turns a line's samples into the coefficients of its spline."""
     knots = np.arange(-_MARGIN, size + _MARGIN, dtype=float)
     repeated = np.pad(np.eye(size), ((_MARGIN, _MARGIN), (0, 0)), "edge")
     return np.linalg.solve(_b_spline(knots[:, None] - knots), repeated)
@@ -45,7 +45,7 @@ def _b_spline(distance: NDArray[np.floating]) -> NDArray[np.float64]:
 
 
 def along_axes(stack: Stack, matrices: Sequence[NDArray[np.floating]]) -> Stack:
-    """Multiply each axis by its matrix."""
+    """Multiply the stack along Z, Y and X by one matrix each."""
     dtype = np.result_type(stack.dtype, np.float32)
     out = stack.astype(dtype, copy=False)
     for axis, matrix in enumerate(matrices):
@@ -54,7 +54,7 @@ def along_axes(stack: Stack, matrices: Sequence[NDArray[np.floating]]) -> Stack:
 
 
 def _banded(matrix: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
-    """`matrix @ values`, a few rows at a time and only over their band.
+    """Compute `matrix @ values` a few rows at a time and only over their band.
 
     Such small products also stay on one BLAS thread; its pool is ten times slower when the cores are busy.
     """
@@ -68,7 +68,7 @@ def _banded(matrix: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
 
 
 def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Slices:
-    """The voxels within `reach` of the one nearest to `centre`, as far as the stack has them."""
+    """Select the voxels within `reach` of the one nearest to `centre`, inside a stack of this shape."""
     middle, half = np.rint(centre).astype(int), np.ceil(reach).astype(int)
     starts, stops = np.maximum(middle - half, 0), np.minimum(middle + half + 1, shape)
     return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
@@ -84,7 +84,7 @@ def bounding_box(mask: NDArray[np.bool_]) -> Slices:
 
 
 def cut_centred(stack: Stack, voxel: ArrayLike, half: ArrayLike) -> Stack:
-    """An exact copy of `2 * half + 1` voxels around one voxel. Nothing wraps: beyond the stack it is 0."""
+    """Copy `2 * half + 1` voxels around one voxel. Nothing wraps: beyond the stack it is 0."""
     out = np.zeros(2 * np.asarray(half, int) + 1, stack.dtype)
     source = box_around(voxel, half, stack.shape)
     out[shifted(source, np.asarray(half) - np.rint(voxel))] = stack[source]
@@ -97,7 +97,7 @@ def shifted(box: Slices, offset: ArrayLike) -> Slices:
 
 
 def sample_centred(stack: Stack, centre: PerAxis, half: ArrayLike, step: ArrayLike = (1, 1, 1)) -> Stack:
-    """`2 * half + 1` samples around `centre`, `step` voxels apart.
+    """Interpolate `2 * half + 1` samples around `centre`, `step` voxels apart.
 
     A larger pixel gathers light over its area, so y and x get the blur that the stack's own pixels lack.
     Planes are single focus positions at any spacing.

@@ -35,10 +35,10 @@ def psfs_for(
     parts = {index: about_channel(monitor, index, count) for index in wanted}
     if not given:
         require_optics(optics, voxel, count, "No PSF was given, and a model of it")
+        if voxel is None:  # then no channel is wanted, or the voxel size would have been asked for
+            return {}
         models = {index: Model.of(optics[index], options) for index in wanted}
-        return {
-            i: modelled_psf(models[i], voxel, shape, parts[i], by_depth=by_depth) for i in wanted if voxel
-        }
+        return {i: modelled_psf(models[i], voxel, shape, parts[i], by_depth=by_depth) for i in wanted}
     psfs = {}
     for index, (volume, channel) in _assign(image, given, channels, wanted).items():
         psfs[index] = psf = _prepared(volume, channel, image, voxel, parts[index])
@@ -63,7 +63,7 @@ def modelled_psf(
     there are kernels for several planes, all of a shape that suffices for the first and the last.
     """
     limit = reach_for(stack_shape) if stack_shape else np.full(3, MOST_VOXELS)
-    reach, fill = np.array(size) // 2 if size else limit, bool(size)
+    reach, fill = (np.array(size) // 2, True) if size else (limit, False)
     stack_um = stack_shape[0] * voxel[0] if stack_shape else None
     models = model.along_stack((stack_shape[0] - 1) * voxel[0]) if by_depth and stack_shape else {0.0: model}
     if len(models) > 1 and not fill:
@@ -138,7 +138,7 @@ def _assign(
 
 
 def psf_stack(volume: Volume, channel: int, monitor: Monitor) -> Stack:
-    """One channel of a PSF file. A PSF has no time, so its frames can only be planes."""
+    """Return one channel of a PSF file. A PSF has no time, so any frames are taken as its planes."""
     frames, _, planes = volume.shape[:3]
     if frames == 1:
         return volume.stack(0, channel)

@@ -29,10 +29,7 @@ class SimulateSettings(OpticsOptions, ReadOptions):
     gain: Positive = option(1.0, "Gain", "Grey levels a photon.", advanced=True)
     dark_level: float = option(0.0, "Dark level", "The grey level with no light.", advanced=True)
     read_noise: NotNegative = option(
-        0.0,
-        "Read noise",
-        "Standard deviation, in grey levels, of noise added to the photons'.",
-        advanced=True,
+        0.0, "Read noise", "Standard deviation of the camera's own noise, in grey levels.", advanced=True
     )
 
 
@@ -45,10 +42,7 @@ class SweepSettings(OneStackOptions, OpticsOptions, ComputeOptions, ReadOptions)
     inputs = (IMAGE, PSF, TRUTH)
 
     lambda_: SweptValues = option(
-        None,
-        "Lambdas",
-        "The weights of total variation to try. By default, six from 0 to 0.1.",
-        name="lambda",
+        None, "Lambdas", "Weights of total variation to try. By default, six from 0 to 0.1.", name="lambda"
     )
     temperature: SweptValues = option(
         None, "Temperatures", "Temperatures of method map to try, in place of λ."

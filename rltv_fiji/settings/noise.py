@@ -19,16 +19,10 @@ class DenoiseSettings(ReadOptions):
     inputs = (IMAGE,)
 
     gain: ChannelValues = option(
-        None,
-        "Gain",
-        "Noise variance per grey level; 1 for photon counts. Estimated if left out.",
-        advanced=True,
+        None, "Gain", "Variance per grey level; 1 for photon counts. Estimated if left out.", advanced=True
     )
     offset: Levels = option(
-        None,
-        "Offset",
-        "The grey level at which the noise would vanish. Estimated if left out.",
-        advanced=True,
+        None, "Offset", "The grey level at which noise would vanish. Estimated if left out.", advanced=True
     )
     threads: Count | None = option(
         None, "Threads", "How many threads to use. By default, all that the process may use.", advanced=True

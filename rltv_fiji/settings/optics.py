@@ -40,19 +40,13 @@ class OpticsOptions(Settings):
         advanced=True,
     )  # fmt: skip
     sample_index: Annotated[float, Field(ge=1, le=2)] | None = option(
-        None,
-        "Sample index",
-        "Refractive index of the sample, if it differs from the immersion's.",
-        advanced=True,
+        None, "Sample index", "Refractive index of the sample, if unlike the immersion's.", advanced=True
     )
     depth_um: Annotated[float, Field(ge=0, le=10_000)] = option(
         0.0, "Depth (µm)", "How far into the sample the stack's middle lies.", advanced=True
     )
     pinhole_spacing: Annotated[float, Field(ge=2, le=100)] = option(
-        5.0,
-        "Pinhole spacing",
-        "On a spinning disk, the distance between pinholes over their diameter.",
-        advanced=True,
+        5.0, "Pinhole spacing", "Distance between a spinning disk's pinholes, in diameters.", advanced=True
     )
     flip_z: bool = option(
         False, "Flip Z",

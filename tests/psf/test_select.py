@@ -96,6 +96,10 @@ def test_with_no_psf_each_channel_is_modelled_from_its_metadata():
     assert not said(monitor, True)
 
 
+def test_a_model_that_a_small_image_cuts_off_is_reported():
+    assert "cut off in Z:" in said(select(image(THREE[:1], voxel=(0.005, 0.06, 0.06)))[1], True)
+
+
 def test_all_missing_values_are_asked_for_at_once():
     with pytest.raises(InputError) as error:
         select(image((Channel(optics=Optics("confocal", 1.2)),), voxel=UNKNOWN))
