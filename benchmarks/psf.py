@@ -67,7 +67,7 @@ if __name__ == "__main__":
         report(f"model, {kind}", partial(model, kind))
         report("  the same, 10 µm into water", partial(model, kind, sample_index=1.33, depth_um=10))
     for kind in ("confocal", "widefield"):
-        report(f"model, {kind}, by depth through 64 planes", partial(by_depth, kind))
+        report(f"model, {kind}, 64 planes by depth", partial(by_depth, kind))
     report("model, widefield, on a fixed grid", partial(model, "widefield", (32, 64, 64), True))
     with suppress(ImportError):
         import psfmodels

@@ -13,7 +13,7 @@ _FINE = 8  # samples of a profile for each voxel
 
 
 def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> PerAxis:
-    """Measure the FWHM in Z, Y and X of a kernel without background; NaN where it stays above half its peak."""
+    """Measure the FWHM in Z, Y and X of a clean kernel; it is NaN where that stays above half its peak."""
     return fwhm(psf, find_peak(psf)) * np.asarray(voxel_size_um, float)
 
 
