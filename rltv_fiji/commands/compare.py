@@ -18,6 +18,7 @@ _BINS = 128
 def compare(
     settings: CompareSettings, monitor: Monitor, image: Volume, restored: Volume, truth: Volume | None = None
 ) -> Outcome:
+    """Set one stack of `image` beside the same of `restored`, and of `truth` if it is given."""
     stacks = {"Recorded": pick_stack(image, settings), "Restored": pick_stack(restored, settings, image)}
     if truth:
         stacks["Truth"] = pick_stack(truth, settings, image)
@@ -69,10 +70,6 @@ def _histograms(stacks: dict[str, Stack]) -> Plot:
 
 def _measures(name: str, stacks: dict[str, Stack]) -> Row:
     stack = stacks[name]
-    row = {
-        "image": name,
-        "min": float(stack.min()),
-        "mean": float(stack.mean(dtype="f8")),
-        "max": float(stack.max()),
-    }
+    figures = {"min": stack.min(), "mean": stack.mean(dtype="f8"), "max": stack.max()}
+    row: Row = {"image": name} | {figure: float(value) for figure, value in figures.items()}
     return row | errors(stack, stacks["Recorded"], stacks["Truth"]) if "Truth" in stacks else row

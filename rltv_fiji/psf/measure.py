@@ -1,34 +1,29 @@
 """Where a spot is, how wide it is, and how far it is from symmetric. Positions and widths are in voxels."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rltv_fiji.psf.resample import Vector, along_axes, box_around, corner, sample_centred, spline_matrix
+from rltv_fiji.psf.resample import PerAxis, along_axes, box_around, corner, sample_centred, spline_matrix
 from rltv_fiji.volume import Stack
 
 FWHM_PER_SIGMA = 2.3548
 _FINE = 8  # samples of a profile for each voxel
 
 
-class Profile(NamedTuple):
-    offsets: NDArray[np.floating]
-    values: NDArray[np.float64]
-
-
-def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> Vector:
-    """The FWHM in Z, Y and X of a PSF without background; NaN where it stays above half its peak."""
+def fwhm_um(psf: Stack, voxel_size_um: ArrayLike) -> PerAxis:
+    """Measure the FWHM in Z, Y and X of a clean kernel; it is NaN where that stays above half its peak."""
     return fwhm(psf, find_peak(psf)) * np.asarray(voxel_size_um, float)
 
 
-def brightest(stack: Stack) -> Vector:
+def brightest(stack: Stack) -> PerAxis:
     return np.array(np.unravel_index(np.argmax(stack), stack.shape), float)
 
 
-def find_peak(stack: Stack, voxel: Vector | None = None) -> Vector:
-    """The maximum of the interpolated stack next to a voxel, by default the brightest."""
-    voxel = brightest(stack) if voxel is None else voxel
+def find_peak(stack: Stack) -> PerAxis:
+    """Locate the maximum of the interpolated stack next to its brightest voxel."""
+    voxel = brightest(stack)
     box = box_around(voxel, (5, 5, 5), stack.shape)
     near = stack[box]
     grids = [
@@ -39,8 +34,8 @@ def find_peak(stack: Stack, voxel: Vector | None = None) -> Vector:
     return corner(box) + [grid[index] for grid, index in zip(grids, best, strict=True)]
 
 
-def profiles(stack: Stack, point: Vector) -> list[Profile]:
-    """The interpolated lines along Z, Y and X through a point."""
+def profiles(stack: Stack, point: PerAxis) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    """Interpolate the lines along Z, Y and X through a point, each as offsets from it and values."""
     lines = []
     for axis, size in enumerate(stack.shape):
         box = box_around(point, np.where(np.arange(3) == axis, size, 4), stack.shape)
@@ -48,31 +43,30 @@ def profiles(stack: Stack, point: Vector) -> list[Profile]:
         matrices = list(map(spline_matrix, near.shape, point - corner(box)))
         positions = np.arange((size - 1) * _FINE + 1) / _FINE
         matrices[axis] = spline_matrix(size, positions)
-        lines.append(Profile(positions - point[axis], along_axes(near, matrices).ravel().astype(float)))
+        lines.append((positions - point[axis], along_axes(near, matrices).ravel().astype(float)))
     return lines
 
 
-def fwhm(stack: Stack, peak: Vector) -> Vector:
-    reach = 3 * rough_fwhm(stack, peak) + 4
-    box = box_around(peak, reach, stack.shape)
-    return np.array([half_widths(line).sum() for line in profiles(stack[box], peak - corner(box))])
+def fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
+    """Measure the FWHM of the interpolated lines through `peak`, or NaN where one stays above half."""
+    box = box_around(peak, 3 * rough_fwhm(stack, peak) + 4, stack.shape)
+    return np.array([half_widths(*line).sum() for line in profiles(stack[box], peak - corner(box))])
 
 
-def rough_fwhm(stack: Stack, peak: Vector) -> Vector:
-    """Widths from the voxels alone, always finite: a side that is cut off counts as the other one does."""
+def rough_fwhm(stack: Stack, peak: PerAxis) -> PerAxis:
+    """Estimate a finite FWHM without splines. A side that the border cuts off counts as the other does."""
     voxel = np.rint(peak).astype(int)
     widths = np.array(stack.shape, float)
     for axis, size in enumerate(stack.shape):
         line = stack[tuple(slice(None) if other == axis else voxel[other] for other in range(3))]
-        halves = half_widths(Profile(np.arange(size, dtype=float) - voxel[axis], line.astype(float)))
+        halves = half_widths(np.arange(size, dtype=float) - voxel[axis], line.astype(float))
         if np.isfinite(halves).any():
             widths[axis] = 2 * np.nanmean(halves)
     return widths
 
 
-def half_widths(profile: Profile) -> NDArray[np.float64]:
-    """How far to the left and to the right a profile first falls to half of its value at offset 0."""
-    offsets, values = profile
+def half_widths(offsets: NDArray[Any], values: NDArray[Any]) -> NDArray[np.float64]:
+    """Return how far to the left and the right a profile first falls to half its value at offset 0."""
     middle = int(np.abs(offsets).argmin())
     half = values[middle] / 2
     widths = np.full(2, np.nan)
@@ -84,8 +78,8 @@ def half_widths(profile: Profile) -> NDArray[np.float64]:
     return widths
 
 
-def find_centre(stack: Stack, start: Vector, widths: Vector) -> Vector:
-    """Where a Gaussian of the spot's widths correlates best with it: steadier in noise than the peak."""
+def find_centre(stack: Stack, start: PerAxis, widths: PerAxis) -> PerAxis:
+    """Find where a Gaussian of these widths best matches the spot, which noise moves less than its peak."""
     sigmas = np.maximum(widths / FWHM_PER_SIGMA, 0.8)
     # A window that the border cuts on one side would push the centre inwards.
     room = np.minimum(start, np.array(stack.shape) - 1 - start)
@@ -113,14 +107,14 @@ def _core(psf: Stack, reach: float) -> Stack:
     return sample_centred(psf, centre, np.minimum(np.ceil(reach * widths), room)).clip(0)
 
 
-def asymmetry(psf: Stack) -> Vector:
-    """For each axis, the share of the light within two widths that its mirror image lacks: 0 to 1."""
+def asymmetry(psf: Stack) -> PerAxis:
+    """Return for each axis the share of the light within two widths that the mirror image lacks."""
     core = _core(psf, 2)
     return np.array([np.abs(core - np.flip(core, axis)).sum() / (2 * core.sum()) for axis in range(3)])
 
 
 def tilt_degrees(psf: Stack, voxel_size_um: ArrayLike) -> NDArray[np.float64]:
-    """The angle from Z towards Y, and towards X, of the line through the middles of the bright planes."""
+    """Return the angles from Z, towards Y and X, of the line through the bright planes' centroids."""
     core = _core(psf, 1.5)
     bright = (core - 0.25 * core.max()).clip(0)
     light = bright.sum(axis=(1, 2))

@@ -10,7 +10,7 @@ from rltv_fiji.settings.files import IMAGE, ReadOptions
 from rltv_fiji.settings.optics import OpticsOptions
 
 Side = Annotated[int, Field(ge=1, le=2048)]
-Weights = Annotated[tuple[NotNegative, ...], Field(min_length=1)] | NotNegative | None
+SweptValues = Annotated[tuple[NotNegative, ...], Field(min_length=1)] | NotNegative | None
 
 
 class SimulateSettings(OpticsOptions, ReadOptions):
@@ -29,10 +29,7 @@ class SimulateSettings(OpticsOptions, ReadOptions):
     gain: Positive = option(1.0, "Gain", "Grey levels a photon.", advanced=True)
     dark_level: float = option(0.0, "Dark level", "The grey level with no light.", advanced=True)
     read_noise: NotNegative = option(
-        0.0,
-        "Read noise",
-        "Standard deviation, in grey levels, of noise added to the photons'.",
-        advanced=True,
+        0.0, "Read noise", "Standard deviation of the camera's own noise, in grey levels.", advanced=True
     )
 
 
@@ -44,13 +41,12 @@ class OneStackOptions(Settings):
 class SweepSettings(OneStackOptions, OpticsOptions, ComputeOptions, ReadOptions):
     inputs = (IMAGE, PSF, TRUTH)
 
-    lambda_: Weights = option(
-        None,
-        "Lambdas",
-        "The weights of total variation to try. By default, six from 0 to 0.1.",
-        name="lambda",
+    lambda_: SweptValues = option(
+        None, "Lambdas", "Weights of total variation to try. By default, six from 0 to 0.1.", name="lambda"
     )
-    temperature: Weights = option(None, "Temperatures", "Temperatures of method map to try, in place of λ.")
+    temperature: SweptValues = option(
+        None, "Temperatures", "Temperatures of method map to try, in place of λ."
+    )
     iterations: Annotated[int, Field(ge=1, le=100_000)] = option(
         50, "Iterations", "Iterations for each value."
     )
