@@ -15,8 +15,14 @@ AXES = "TCZYX"
 Stack = NDArray[Any]
 """One channel at one time point, ZYX. A 2D image has one plane."""
 Spacing = tuple[float, float, float]
+"""A voxel size of which all of Z, Y and X are known, in micrometres."""
 VoxelSize = tuple[float | None, float | None, float | None]
-"""Z, Y, X in micrometres; None where the source does not say."""
+"""Z, Y and X in micrometres, each None where the image does not state it."""
+
+
+def are_valid_axes(axes: str) -> bool:
+    """Tell whether `axes` holds Y, X and any of T, C and Z, each at most once and in any order."""
+    return len(set(axes)) == len(axes) and {*"YX"} <= {*axes} <= {*AXES}
 
 
 class Pixels(Protocol):
@@ -40,8 +46,8 @@ class Optics:
     emission_nm: float | None = None
     pinhole_au: float | None = None
     pinhole_um: float | None = None  # diameter at the instrument's pinhole plane
-    magnification: float | None = None  # from the sample to that plane
-    sources: Mapping[str, str] = field(default_factory=dict)  # field name -> where its value came from
+    magnification: float | None = None  # from the sample to the pinhole plane
+    sources: Mapping[str, str] = field(default_factory=dict)  # where each value came from; only displayed
 
 
 @dataclass(frozen=True)
@@ -49,19 +55,21 @@ class Channel:
     name: str = ""
     color: tuple[int, int, int] | None = None
     optics: Optics = Optics()
-    transmitted: bool = False
+    transmitted: bool = False  # transmitted light, such as DIC, and not fluorescence
 
 
 @dataclass(frozen=True, repr=False)
 class Volume:
+    """An image with its metadata. Its pixels are always TCZYX, whatever order its file or array has."""
+
     pixels: Pixels
     voxel_size_um: VoxelSize = (None, None, None)
     channels: tuple[Channel, ...] = ()  # one for each channel; blank ones are made when left out
     name: str = "image"
-    axes: str = AXES  # the order in which the source holds its axes, and `to_array` returns them
+    axes: str = AXES  # the axes of its file or array, in the order that `to_array` returns
     frame_interval_s: float | None = None
     frame_labels: tuple[str, ...] = ()  # for stacks whose T axis is a slider: iterations, or a sweep
-    frame_iterations: tuple[tuple[int, ...], ...] = ()  # of iterates: each restored channel's, by frame
+    frame_iterations: tuple[tuple[int, ...], ...] = ()  # of iterates: [frame][restored channel]
     saturation: float | None = None  # the detector's top value, where the file states its bit depth
     notes: tuple[str, ...] = ()  # what the reader had to interpret
 
@@ -74,7 +82,10 @@ class Volume:
         return f"Volume({self.name!r}, {sizes}, {self.pixels.dtype}, voxel_size_um={self.voxel_size_um})"
 
     def with_voxel_size(self, given: Spacing | None) -> "Volume":
-        """A given size wins. It may come from another image's settings file, so a conflict is noted."""
+        """Return the volume with the `given` voxel size, if there is one.
+
+        A conflict with its own size is noted, since the option may come from another image's settings file.
+        """
         if given is None:
             return self
         conflicts = [
@@ -87,7 +98,11 @@ class Volume:
 
     @classmethod
     def from_array(cls, array: ArrayLike, axes: str | None = None, **metadata: Any) -> "Volume":
-        """Wrap an array without copying it. With no `axes`, it must be YX or ZYX."""
+        """Wrap an array without copying it.
+
+        `axes` names its dimensions, as in "CZYX"; without it, the array must be YX or ZYX. `metadata` sets
+        the other fields, such as `voxel_size_um`.
+        """
         pixels = np.asarray(array)
         if pixels.dtype.kind not in "buif" or pixels.size == 0:
             raise InputError(f"An image must hold real numbers, not {pixels.size} values of {pixels.dtype}.")
@@ -96,7 +111,7 @@ class Volume:
                 f"An array of shape {pixels.shape} is neither YX nor ZYX; name its axes, as in axes='CZYX'."
             )
         axes = (axes or AXES[-pixels.ndim :]).upper()
-        if len(axes) != pixels.ndim or len(set(axes)) != len(axes) or not {*"YX"} <= {*axes} <= {*AXES}:
+        if len(axes) != pixels.ndim or not are_valid_axes(axes):
             raise InputError(
                 f"The axes '{axes}' do not describe an array of shape {pixels.shape}; "
                 "give one of T, C, Z, Y and X for each dimension, Y and X among them."
@@ -105,7 +120,7 @@ class Volume:
         return cls(ordered[tuple(slice(None) if a in axes else None for a in AXES)], axes=axes, **metadata)
 
     def to_array(self) -> NDArray[Any]:
-        """All pixels, with the source's axes in the source's order."""
+        """Read all pixels, as an array with the dimensions of `self.axes`."""
         extra = [a for a, size in zip(AXES, self.shape, strict=True) if size > 1 and a not in self.axes]
         axes = "".join(extra) + self.axes
         pixels = np.asarray(self.pixels[tuple(slice(None) if axis in axes else 0 for axis in AXES)])
@@ -113,6 +128,7 @@ class Volume:
         return pixels.transpose([kept.index(axis) for axis in axes])
 
     def stack(self, frame: int = 0, channel: int = 0) -> Stack:
+        """Read the ZYX stack of one time point and channel, both counted from 0."""
         return np.asarray(self.pixels[frame, channel])
 
     @property

@@ -15,7 +15,7 @@ _PINHOLE = ("pinhole_au", "pinhole_um", "magnification")
 
 
 def describe(settings: InfoSettings, monitor: Monitor, image: Volume) -> Outcome:
-    """Reads no pixels. Optics are named as the options that would replace them."""
+    """Tabulate the image's properties, optics, scenes and recorded settings, without reading its pixels."""
     tables = {"info": Table({"property": name, "value": value} for name, value in _properties(image))}
     if optics := [row for number, c in enumerate(image.channels, 1) for row in _optics(number, c)]:
         tables["optics"] = Table(optics)
@@ -23,7 +23,7 @@ def describe(settings: InfoSettings, monitor: Monitor, image: Volume) -> Outcome
         if len(scenes := list_scenes(image.pixels.path)) > 1:
             monitor.note(f"{image.name}: this is scene {settings.scene or 1} of {len(scenes)}.")
             tables["scenes"] = Table({"scene": n, "image": title} for n, title in enumerate(scenes, 1))
-        if made_with := image.pixels.source.record.get("settings"):
+        if made_with := image.pixels.stored.record.get("settings"):
             tables["settings"] = Table({"option": name, "value": value} for name, value in made_with.items())
     return Outcome(tables=tables)
 
@@ -32,8 +32,8 @@ def _properties(image: Volume) -> Iterator[tuple[str, Any]]:
     frames, channels, planes, height, width = image.shape
     yield "name", image.name
     if isinstance(image.pixels, FilePixels):
-        yield "format", image.pixels.source.format
-        if version := image.pixels.source.record.get("version"):
+        yield "format", image.pixels.stored.format
+        if version := image.pixels.stored.record.get("version"):
             yield "written by", f"rltv-fiji {version}"
     yield "axes", image.axes
     yield from {"time points": frames, "channels": channels, "planes": planes}.items()
@@ -46,12 +46,13 @@ def _properties(image: Volume) -> Iterator[tuple[str, Any]]:
     if image.saturation:
         yield "saturates at", int(image.saturation)
     for number, channel in enumerate(image.channels, 1):
-        if words := [channel.name] * bool(channel.name) + ["transmitted light"] * channel.transmitted:
-            yield f"channel {number}", ", ".join(words)
+        kind = "transmitted light" if channel.transmitted else ""
+        if words := ", ".join(filter(None, (channel.name, kind))):
+            yield f"channel {number}", words
 
 
 def _optics(number: int, channel: Channel) -> Iterator[Row]:
-    """If anything is known of a fluorescence channel, what a PSF model still lacks is listed too."""
+    """List a fluorescence channel's optics by option name, and if it has any, what a PSF model lacks."""
     values = {name: getattr(channel.optics, name) for name in _OPTICS + _PINHOLE}
     if channel.transmitted or not any(values.values()):
         return

@@ -14,7 +14,11 @@ from rltv_fiji.volume import Volume
 
 
 def run_command(command: Command, images: Mapping[str, Any], settings: Settings, monitor: Monitor) -> Outcome:
-    """`images` maps the names in `settings.inputs` to paths, arrays or volumes, or to lists of them."""
+    """Open the command's images, run it, and return its outcome with the monitor's messages.
+
+    `images` maps the names in `settings.inputs` to anything that `load` takes, or to lists of such. The
+    options for reading in `settings` apply to the first input only.
+    """
     first = settings if isinstance(settings, ReadOptions) else ReadOptions()
     volumes = {
         wanted.name: _load_input(wanted, images.get(wanted.name), ReadOptions() if index else first, monitor)
@@ -37,6 +41,7 @@ def _load_input(wanted: ImageInput, given: Any, options: ReadOptions, monitor: M
 
 
 def load(source: Any, options: ReadOptions, name: str = "image") -> Volume:
+    """Return a path, array, xarray, volume or earlier outcome as a volume. A bare array gets `name`."""
     if isinstance(source, str | os.PathLike):
         from rltv_fiji.io.read import read_volume
 

@@ -20,7 +20,7 @@ _OTHER_SUFFIXES = (".csv", ".png")
 def save_outcome(
     outcome: Outcome, path: Path, options: WriteOptions, inputs: Iterable[Path] = ()
 ) -> list[Path]:
-    """All files appear together or none does.
+    """Save all parts of `outcome` or none, never over `inputs`, and return their paths, the main one first.
 
     A `path` that ends in .csv, .png or .html takes the first table, drawing or the report of an outcome.
     """
@@ -36,7 +36,7 @@ def save_outcome(
 def check_destination(
     path: Path, for_image: bool, options: WriteOptions, inputs: Iterable[Path] = ()
 ) -> None:
-    """Refuse now what saving would refuse after the work."""
+    """Refuse now what saving would refuse after the work. `for_image` says that the result is an image."""
     if for_image:
         check_output_format(path)
     elif path.suffix and not image_suffix(path) and path.suffix.lower() not in _OTHER_SUFFIXES:
@@ -47,7 +47,7 @@ def check_destination(
 
 
 def writers_for(outcome: Outcome, path: Path, options: WriteOptions) -> dict[Path, Writer]:
-    """What writes each file, the main one first."""
+    """Map each file of the outcome, the main one first, to a function that writes it to a given path."""
     suffix = image_suffix(path) or path.suffix.lower()
     documents = outcome.documents(with_report=suffix == ".html")
     if outcome.images and not (suffix == ".html" and documents):
@@ -72,6 +72,7 @@ def writers_for(outcome: Outcome, path: Path, options: WriteOptions) -> dict[Pat
 
 
 def beside(path: Path, ending: str) -> Path:
+    """Name a file beside the result: cell_tau.csv for cell.ome.tif and the ending tau.csv."""
     known = image_suffix(path) or path.suffix.lower() in _OTHER_SUFFIXES
     return path.with_name(f"{image_stem(path) if known else path.name}_{ending}")
 

@@ -21,7 +21,7 @@ from rltv_fiji.io.metadata.record import from_pairs, make_record
 from rltv_fiji.io.metadata.units import seconds, step_um
 from rltv_fiji.io.read import list_scenes, read_volume
 from rltv_fiji.io.regions import split_key
-from rltv_fiji.io.source import Source, Unreadable
+from rltv_fiji.io.source import StoredImage, Unreadable
 from rltv_fiji.io.suffixes import image_stem
 from rltv_fiji.settings.files import ReadOptions
 from rltv_fiji.volume import Channel, Optics, Volume, VoxelSize
@@ -200,7 +200,7 @@ class Window:
         numbers = np.arange(math.prod(sizes)).reshape(*sizes, 1, 1)
         with suppress(Unreadable):
             source = name_axes(
-                Source(self.axes, numbers.shape, numbers.dtype, numbers.__getitem__, "ImageJ"), axes
+                StoredImage(self.axes, numbers.shape, numbers.dtype, numbers.__getitem__, "ImageJ"), axes
             )
             if source.axes.endswith("YX"):
                 numbers = source.read(tuple(slice(0, size) for size in source.shape))

@@ -1,1 +1,1 @@
-"""Reading and writing files: one module for each family of formats."""
+"""Read and write files. `read`, `write` and `atomic` are public, and `formats/table.py` lists the formats."""

@@ -29,9 +29,10 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)  # network shares; f
 def staged(
     paths: Sequence[PathLike], overwrite: bool = False, inputs: Iterable[PathLike] = ()
 ) -> Iterator[list[Path]]:
-    """Give a temporary path for each output, and publish those that were written if the block succeeds.
+    """Yield a temporary path for each of `paths`, and publish those that were written if the block succeeds.
 
-    The first path is the main one. It appears last, so where it exists the whole set does.
+    The first path is the main one. It appears last, so where it exists the whole set does. An existing
+    output is refused unless `overwrite` is set, and one that would change any of `inputs` always is.
     """
     outputs = [Path(path).expanduser().absolute() for path in paths]
     sources = [Path(path).expanduser().resolve() for path in inputs]
@@ -47,7 +48,9 @@ def staged(
         yield [_beside(output, UNFINISHED) for output in outputs]
         written = [output for output in outputs if _beside(output, UNFINISHED).exists()]
         for output in written:
-            _flush(_beside(output, UNFINISHED))
+            if (temporary := _beside(output, UNFINISHED)).is_file():
+                with temporary.open("r+b") as file:
+                    os.fsync(file.fileno())  # a network disk may report only now that it is full
             _check(output, overwrite, sources)
         _publish(written)
 
@@ -65,7 +68,7 @@ def write_errors(path: PathLike) -> Iterator[None]:
 
 
 def write_text(text: str, path: PathLike) -> None:
-    """UTF-8. A file name in it may hold bytes of no encoding, which must not cost the result."""
+    """Write `text` as UTF-8. Undecodable bytes of a file name in it become '?', and do not fail the run."""
     with write_errors(path):
         Path(path).write_text(text, encoding="utf-8", errors="replace")
 
@@ -86,22 +89,17 @@ def _check(output: Path, overwrite: bool, inputs: list[Path]) -> None:
 
 @contextmanager
 def _reserved(output: Path) -> Iterator[None]:
-    """The system drops the lock when its process dies, so whatever lies under a free lock is a leftover."""
-
-    def clear() -> None:
-        for ending in (UNFINISHED, ".replaced"):
-            _remove(_beside(output, ending))
-
+    """Lock `output` against other runs, and remove what a killed run, whose lock died with it, left."""
     try:
         lock = _take_lock(output)
     except Timeout:
         raise RltvError(f"Another run is writing '{output}'; wait for it or choose another name.") from None
     try:
-        clear()
+        _remove_leftovers(output)
         yield
     finally:
         with suppress(OSError):
-            clear()
+            _remove_leftovers(output)
         with suppress(OSError):  # Windows refuses while the lock is held; there, releasing removes it
             Path(lock.lock_file).unlink()
         lock.release()
@@ -121,7 +119,7 @@ def _take_lock(output: Path) -> BaseFileLock:
 
 
 def _publish(outputs: list[Path]) -> None:
-    """Old outputs step aside first, so that old and new never stand together and a failure can be undone."""
+    """Move old outputs aside and new ones in, so that the two never mix and a failure can be undone."""
     moves = [(output, _beside(output, ".replaced")) for output in outputs if os.path.lexists(output)]
     moves += [(_beside(output, UNFINISHED), output) for output in reversed(outputs)]
     with ExitStack() as undo:
@@ -136,18 +134,12 @@ def _move_back(old: Path, new: Path) -> None:
         new.replace(old)
 
 
-def _flush(path: Path) -> None:
-    """A network disk may report only now that it is full."""
-    if path.is_file():
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+def _remove_leftovers(output: Path) -> None:
+    for path in (_beside(output, UNFINISHED), _beside(output, ".replaced")):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def _beside(output: Path, ending: str) -> Path:

@@ -47,6 +47,6 @@ def draw_plot(plot: Plot) -> "Figure":
 
 
 def save_figure(figure: "Figure", path: PathLike) -> None:
-    """The suffix chooses the format: .png, .svg or .pdf."""
+    """Save a figure in the format of the path's suffix: .png, .svg or .pdf."""
     with write_errors(path):
         figure.savefig(path, format=Path(final_name(path)).suffix.lstrip(".") or "png", dpi=150)

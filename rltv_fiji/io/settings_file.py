@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,7 @@ _IMAGES = ("psf", "truth")
 
 
 def load_settings_file(path: PathLike) -> dict[str, Any]:
-    """Values by option name, for `Settings.build` to validate. Keys may be spelled as on the command line."""
+    """Return a file's values by option name, for `Settings.build` to validate. Keys may have dashes."""
     file = Path(path).expanduser().absolute()
     values = _parse(file)
     if not values:
@@ -38,7 +39,8 @@ def load_settings_file(path: PathLike) -> dict[str, Any]:
             raise InputError(f"The settings file '{path}' has a section [{key}]; remove that heading.")
         if name in settings:
             raise InputError(f"The settings file '{path}' gives the option '{name}' twice.")
-        if _has_control_character(value):
+        items = value if isinstance(value, list) else [value]
+        if any(isinstance(item, str) and re.search(r"[\x00-\x1f]", item) for item in items):
             raise InputError(
                 f"In the settings file '{path}', a backslash in '{key}' is read as an escape; "
                 "put the path in 'single quotes'."
@@ -52,18 +54,17 @@ def save_settings_file(values: Mapping[str, Any], path: PathLike) -> None:
 
 
 def settings_text(values: Mapping[str, Any]) -> str:
-    """TOML has no None: an option that is automatic is left out."""
+    """Return `values` as a settings file. TOML has no None, so an option that is automatic is left out."""
     stated = {key: value for key, value in values.items() if value is not None}
     return tomli_w.dumps({VERSION_KEY: VERSION, **json.loads(json.dumps(stated, default=plain))})
 
 
 def _from_folder(folder: Path, value: Any) -> Any:
-    """A name of nothing in that folder stays: it may be in the working folder, or a window's title."""
+    """Resolve names of files in `folder`. Others stay: they may be in the working folder, or be windows."""
     if isinstance(value, list):
         return [_from_folder(folder, each) for each in value]
-    return (
-        str(folder / value) if isinstance(value, str) and value and os.path.lexists(folder / value) else value
-    )
+    is_there = isinstance(value, str) and value and os.path.lexists(folder / value)
+    return str(folder / value) if is_there else value
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -81,9 +82,3 @@ def _parse(path: Path) -> dict[str, Any]:
             f"The settings file '{path}' is not valid TOML: {error}; write lines such as lambda = 0.01, "
             "with text and paths in 'single quotes'."
         ) from None
-
-
-def _has_control_character(value: Any) -> bool:
-    if isinstance(value, list):
-        return any(map(_has_control_character, value))
-    return isinstance(value, str) and any(character < " " for character in value)

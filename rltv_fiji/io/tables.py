@@ -12,7 +12,7 @@ from rltv_fiji.outcome import Table
 
 
 def write_table(table: Table, path: PathLike) -> None:
-    """UTF-8, with a byte-order mark if text is beyond ASCII: else Excel assumes a local code page."""
+    """Write UTF-8. Text beyond ASCII gets a byte-order mark, or Excel would assume a local code page."""
     columns = table.columns
     rows = [[_cell(name) for name in columns], *([_cell(row.get(name)) for name in columns] for row in table)]
     encoding = "ascii" if all(cell.isascii() for row in rows for cell in row) else "utf-8-sig"
@@ -24,7 +24,5 @@ def _cell(value: Any) -> str:
     if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
         return ""
     text = str(value)
-    if isinstance(value, int | float | np.number):
-        return text
-    # A spreadsheet would run such text as a formula.
-    return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(tuple("=+-@")) else text
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(tuple("=+-@"))  # to a spreadsheet
+    return f"'{text}" if is_formula and not isinstance(value, int | float | np.number) else text

@@ -4,10 +4,8 @@ import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import product
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,19 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.io.atomic import write_errors
-from rltv_fiji.io.metadata.record import make_record
-from rltv_fiji.io.regions import split_key
-from rltv_fiji.io.source import indices, region_shape
+from rltv_fiji.io.formats.table import BY_SUFFIX, FORMATS, Format, load_module
+from rltv_fiji.io.metadata.record import Scaling, make_record
+from rltv_fiji.io.regions import indices, region_shape, split_key
 from rltv_fiji.io.suffixes import PathLike, final_name, image_suffix
 from rltv_fiji.volume import Volume
 
-_WRITERS = {
-    **dict.fromkeys((".tif", ".tiff"), "imagej"),
-    **dict.fromkeys((".ome.tif", ".ome.tiff", ".ome.btf"), "ome"),
-    **dict.fromkeys((".ome.zarr", ".zarr"), "ome_zarr"),
-}
 _SLAB_VOXELS = 2**20
-_TOP = 65535
+_TOP_16_BIT = 65535
 
 
 @dataclass(frozen=True)
@@ -41,7 +34,8 @@ class Output:
     path: Path
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    start: int | None  # of a TIFF's planes, in TZC order; a Zarr has a file for each
+    start: int | None  # the byte at which the planes begin, in TZC order; None if each has its own file
+    writer: str = ""  # as in the table of formats; a bare file of planes has none
 
     def __setitem__(self, key: Any, block: ArrayLike) -> None:
         region, within = split_key(key, self.shape)
@@ -64,28 +58,29 @@ class Output:
 
     def set_display_ranges(self, ranges: Sequence[tuple[float, float]]) -> None:
         """Tell viewers each channel's lowest and highest value. Call it once, from one process."""
-        writer = _writer(self.path)
+        writer = load_module(self.writer)
         if hasattr(writer, "set_display_ranges"):  # OME-TIFF has no place for them
             with write_errors(self.path):
                 writer.set_display_ranges(self.path, [r if np.isfinite(r).all() else (0, 0) for r in ranges])
 
     def _locate(self, frame: int, channel: int, plane: int) -> tuple[Path, int]:
         if self.start is None:
-            from rltv_fiji.io.formats.ome_zarr import chunk_path
-
-            return chunk_path(self.path, frame, channel, plane), 0
+            return load_module(self.writer).plane_path(self.path, frame, channel, plane), 0
         _, channels, planes, height, width = self.shape
         number = (frame * planes + plane) * channels + channel
         return self.path, self.start + number * height * width * self.dtype.itemsize
 
 
-def check_output_format(path: PathLike) -> None:
-    """Refuse a name that cannot be written, before the work is done."""
-    if image_suffix(path) not in _WRITERS:
-        raise InputError(f"The output '{final_name(path)}' must end in .tif, .ome.tif or .ome.zarr.")
+def check_output_format(path: PathLike) -> Format:
+    """Return the format that `path` names, and refuse one that cannot be written."""
+    if (row := BY_SUFFIX.get(image_suffix(path))) and row.writer:
+        return row
+    *others, last = (row.suffixes[0] for row in FORMATS if row.writer)
+    raise InputError(f"The output '{final_name(path)}' must end in {', '.join(others)} or {last}.")
 
 
 def check_space(path: Path, needed: int) -> None:
+    """Refuse to write `needed` bytes to `path` if its disk has less room."""
     with write_errors(path):
         disk = shutil.disk_usage(path.parent)
     if needed > disk.free and disk.total:  # some network disks report no size at all
@@ -95,39 +90,34 @@ def check_space(path: Path, needed: int) -> None:
         )
 
 
-def create_output(like: Volume, path: PathLike, *, settings: Mapping[str, Any] | None = None) -> Output:
-    """A float32 file of zeros with the shape and metadata of `like`, whose pixels are not read."""
-    return _create(like, path, np.dtype("<f4"), make_record(like, settings))
+def create_output(
+    like: Volume, path: PathLike, *, settings: Mapping[str, Any] | None = None, scaling: Scaling | None = None
+) -> Output:
+    """Create a file of zeros with the shape and metadata of `like`: float32, or with a `scaling` uint16."""
+    writer, path = check_output_format(path).writer, Path(path).absolute()
+    dtype = np.dtype("<u2" if scaling else "<f4")
+    check_space(path, math.prod(like.shape) * dtype.itemsize)
+    with write_errors(path):
+        start = load_module(writer).create(path, like, dtype, make_record(like, settings, scaling))
+    return Output(path, like.shape, dtype, start, writer)
 
 
 def write_volume(
     volume: Volume, path: PathLike, *, settings: Mapping[str, Any] | None = None, bits: str = "32"
 ) -> None:
-    """The suffix chooses the format. With 32 bits, each pixel is asked for once, a few planes at a time."""
-    record = make_record(volume, settings)
-    if bits == "16":
-        scale, offset = _fit_16_bits(volume)
-        record |= {"value_scale": scale, "value_offset": offset}
-    output = _create(volume, path, np.dtype("<u2" if bits == "16" else "<f4"), record)
+    """Write `volume` to `path`, whose suffix chooses the format, reading a few planes at a time.
+
+    `settings` are recorded in the file, for `read_settings`. `bits` is "32" for floats, or "16" for integers
+    with a recorded scale, for which the pixels are read twice.
+    """
+    scaling = _fit_16_bits(volume) if bits == "16" else None
+    output = create_output(volume, path, settings=settings, scaling=scaling)
     ranges = [(math.inf, -math.inf)] * volume.shape[1]
     for key, slab in _slabs(volume):
-        output[key] = stored = np.rint((slab - np.float64(offset)) / scale) if bits == "16" else slab
+        output[key] = stored = np.rint((slab - np.float64(scaling[1])) / scaling[0]) if scaling else slab
         low, high = ranges[key[1]]
         ranges[key[1]] = min(low, float(stored.min())), max(high, float(stored.max()))
     output.set_display_ranges(ranges)
-
-
-def _create(like: Volume, path: PathLike, dtype: np.dtype[Any], record: Mapping[str, Any]) -> Output:
-    check_output_format(path)
-    path = Path(path).absolute()
-    check_space(path, math.prod(like.shape) * dtype.itemsize)
-    with write_errors(path):
-        start = _writer(path).create(path, like, dtype, record)
-    return Output(path, like.shape, dtype, start)
-
-
-def _writer(path: Path) -> ModuleType:
-    return import_module(f"rltv_fiji.io.formats.{_WRITERS[image_suffix(path)]}")
 
 
 def _slabs(volume: Volume) -> Iterator[tuple[tuple[int, int, slice, slice], NDArray[Any]]]:
@@ -139,16 +129,13 @@ def _slabs(volume: Volume) -> Iterator[tuple[tuple[int, int, slice, slice], NDAr
             yield key, np.asarray(volume.pixels[key])
 
 
-def _fit_16_bits(volume: Volume) -> tuple[float, float]:
-    """Scale and offset, with value = stored × scale + offset. The offset is 0 unless values are negative.
-
-    The scale is a power of two, so whole numbers survive exactly and similar images share a scale.
-    """
+def _fit_16_bits(volume: Volume) -> Scaling:
+    """Choose a power of two as the scale, so that whole numbers survive and similar images share a scale."""
     ends = np.array([(slab.min(), slab.max()) for _, slab in _slabs(volume)], float)
     if not np.isfinite(ends).all():
         raise InputError(f"'{volume.name}' has NaN or infinite values, which 16 bits cannot hold; use 32.")
-    low, high = min(float(ends.min()), 0.0), float(ends.max())
+    low, high = min(float(ends.min()), 0.0), float(ends.max())  # only negative values need an offset
     if high <= low:
         return 1.0, low
-    scale = 2.0 ** math.ceil(math.log2((high - low) / (_TOP - (low < 0))))
+    scale = 2.0 ** math.ceil(math.log2((high - low) / (_TOP_16_BIT - (low < 0))))
     return scale, math.floor(low / scale) * scale

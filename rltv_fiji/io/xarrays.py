@@ -1,4 +1,4 @@
-"""An xarray as a volume, without importing xarray."""
+"""Convert an xarray into a volume, without importing xarray."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ _SMALLEST_BARE_STEP, _LARGEST_BARE_STEP = 1e-3, {"Z": 50, "Y": 15, "X": 15}
 
 
 def from_xarray(array: Any, axes: str | None = None, voxel_size_um: Spacing | None = None) -> Volume:
-    """Coordinates give the channels' names, the frame interval and, unless it is given, the voxel size."""
+    """Return a DataArray as a volume. Its dimensions and coordinates fill in what the arguments do not."""
     if hasattr(array, "data_vars"):
         raise InputError("An xarray Dataset holds several arrays; give one of them, as in dataset['name'].")
     if not hasattr(array, "coords"):  # pyimagej gives Java's images `dims` too
@@ -33,15 +33,13 @@ def from_xarray(array: Any, axes: str | None = None, voxel_size_um: Spacing | No
     name = "image" if array.name in (None, "None") else image_stem(str(array.name))
     axes = axes or _axes_named(array.dims)
     volume = Volume.from_array(array.to_numpy(), axes, name=name)
-    places = {
-        axis: array.coords[dimension]
-        for axis, dimension in zip(volume.axes, array.dims, strict=True)
-        if dimension in array.coords
-    }
+    named = zip(volume.axes, array.dims, strict=True)
+    places = {axis: array.coords[dimension] for axis, dimension in named if dimension in array.coords}
+    labels = places["C"].to_numpy().tolist() if "C" in places else []
     return replace(
         volume,
         voxel_size_um=voxel_size_um or _voxel_size(places),
-        channels=_channels(places["C"]) if "C" in places else (),
+        channels=tuple(Channel(label if isinstance(label, str) else "") for label in labels),
         frame_interval_s=_frame_interval(places["T"]) if "T" in places else None,
     )
 
@@ -59,6 +57,7 @@ def _axes_named(dimensions: Sequence[Any]) -> str | None:
 
 
 def _voxel_size(places: dict[str, Any]) -> VoxelSize:
+    """Take each step from its axis's coordinates, unless those merely count pixels."""
     lengths = {
         axis: along
         for axis, along in places.items()
@@ -96,10 +95,6 @@ def _even_step(values: Any) -> float | None:
 
 def _unit(along: Any) -> str:
     return str(along.attrs.get("units") or along.attrs.get("unit") or "")
-
-
-def _channels(along: Any) -> tuple[Channel, ...]:
-    return tuple(Channel(name if isinstance(name, str) else "") for name in along.to_numpy().tolist())
 
 
 def _frame_interval(along: Any) -> float | None:

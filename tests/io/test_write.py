@@ -52,6 +52,22 @@ def test_everything_comes_back(tmp_path, name):
 
 @every_format
 @pytest.mark.parametrize(
+    ("labels", "counts", "expected"),
+    [
+        (("iteration 1, τ 0.1", "iteration 2, τ 0.1"), ((5, 7), (5, 9)), ((5, 7), (5, 9))),
+        (("iteration 1, τ 0.1", "iteration 12, τ 0.1"), (), ((1,), (12,))),  # as version 0.1 recorded them
+        (("iteration 1, τ 0.1", "iteration |, τ 0.1"), (), ()),
+        (("lambda 0", "lambda 0.01"), (), ()),
+        ((), ((5, 7),), ()),  # not one for each frame
+    ],
+)
+def test_iterate_numbers_come_back(tmp_path, name, labels, counts, expected):
+    write_volume(Volume(PIXELS, frame_labels=labels, frame_iterations=counts), tmp_path / name)
+    assert read_volume(tmp_path / name).frame_iterations == expected
+
+
+@every_format
+@pytest.mark.parametrize(
     "shape", [(1, 1, 1, 5, 6), (1, 1, 3, 5, 4), (3, 1, 1, 5, 3), (1, 4, 1, 1, 6), (1, 1, 5, 6, 1)]
 )
 @pytest.mark.parametrize("step", [None, 1.0])

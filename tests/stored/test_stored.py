@@ -74,6 +74,7 @@ def test_a_stack_of_iterates(suffix):
     volume = rltv_fiji.read(STORED / f"results/32_iterates.{suffix}")
     np.testing.assert_array_equal(volume.pixels[...], np.load(STORED / "results/iterates.npy"), strict=True)
     assert_describes_the_series(volume)
+    assert volume.frame_iterations == ((2, 2), (3, 2), (3, 4), (3, 5))
     assert [label.split(",")[0] for label in volume.frame_labels] == [
         f"iteration {counts}" for counts in ("2 | 2", "3 | 2", "3 | 4", "3 | 5")
     ]

@@ -1,1 +1,1 @@
-"""One reader for each family of file formats."""
+"""One module for each family of file formats, and the table that lists them."""

@@ -2,8 +2,6 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,16 +15,8 @@ from numpy.typing import NDArray
 
 from rltv_fiji.io.metadata.units import positive, seconds, step_um
 from rltv_fiji.io.metadata.zeiss_fields import channels_from_xml
-from rltv_fiji.io.source import (
-    CUT_SHORT,
-    Region,
-    Source,
-    Unreadable,
-    check_fits,
-    indices,
-    region_shape,
-    stopped_early,
-)
+from rltv_fiji.io.regions import Slices, indices, overlap, region_shape
+from rltv_fiji.io.source import CUT_SHORT, STOPPED_EARLY, StoredImage, Unreadable, check_fits
 from rltv_fiji.volume import AXES
 
 _REWRITTEN = hasattr(czifile, "CziSegment")
@@ -48,7 +38,7 @@ class _Block(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def open_sources(path: Path) -> list[Source]:
+def open_images(path: Path) -> list[StoredImage]:
     scenes = defaultdict(list)
     with czifile.CziFile(path) as czi:
         metadata = fromstring(czi.metadata() or "<none/>")
@@ -59,17 +49,15 @@ def open_sources(path: Path) -> list[Source]:
     named = metadata.iterfind("Metadata/Information/Image/Dimensions/S/Scenes/Scene")
     names = {("S", int(scene.get("Index", -1))): scene.get("Name") for scene in named}
     shared = {part for part in min(scenes, default=()) if all(part in scene for scene in scenes)}
-    return [
-        replace(
-            _describe(_source(path, blocks), metadata),
-            name=" ".join(names.get(part) or "{}{}".format(*part) for part in scene if part not in shared),
-        )
-        for scene, blocks in sorted(scenes.items())
-    ]
+    images = []
+    for scene, blocks in sorted(scenes.items()):
+        name = " ".join(names.get(part) or "{}{}".format(*part) for part in scene if part not in shared)
+        images.append(_assemble(path, blocks, name, metadata))
+    return images
 
 
 def _locate(entry: Any) -> tuple[tuple[tuple[str, int], ...], _Block]:
-    """The entry's place along every other axis than TCZYX, which tells its scene, and the block itself."""
+    """Return a directory entry's scene, which is its place along all axes but TCZYX, and its block."""
     axes = (entry.dims if _REWRITTEN else entry.axes)[:-1]
     start, size = dict(zip(axes, entry.start, strict=False)), dict(zip(axes, entry.shape, strict=False))
     if _REWRITTEN and entry.scene_index >= 0:
@@ -87,59 +75,49 @@ def _locate(entry: Any) -> tuple[tuple[tuple[str, int], ...], _Block]:
     return tuple(sorted((axis, index) for axis, index in start.items() if axis not in AXES)), block
 
 
-def _source(path: Path, blocks: list[_Block]) -> Source:
-    stored = sum(block.size for block in blocks)
-    check_fits(stored, path.stat().st_size, compressed=any(block.compression for block in blocks))
-    if max(block.position + block.size * (not block.compression) for block in blocks) >= path.stat().st_size:
+def _assemble(path: Path, blocks: list[_Block], name: str, metadata: Element) -> StoredImage:
+    """Make one image of a scene's blocks. Where tiles overlap, the later one covers the earlier."""
+    file_bytes, compressed = path.stat().st_size, any(block.compression for block in blocks)
+    check_fits(sum(block.size for block in blocks), file_bytes, compressed)
+    if any(block.position + (0 if block.compression else block.size) >= file_bytes for block in blocks):
         raise Unreadable(CUT_SHORT)
+    blocks = sorted(blocks, key=lambda block: block.tile)
     starts = np.array([block.start for block in blocks])
-    origin = starts.min(axis=0)
-    ends = starts - origin + [(1, 1, 1, *block.shape[:2]) for block in blocks]
+    starts -= starts.min(axis=0)
+    ends = starts + np.array([(1, 1, 1, *block.shape[:2]) for block in blocks])
     frames, channels, depth, height, width = ends.max(axis=0).tolist()
     planes = defaultdict(list)
-    for block, start in sorted(
-        zip(blocks, (starts - origin).tolist(), strict=True), key=lambda pair: pair[0].tile
-    ):
+    for block, start in zip(blocks, starts.tolist(), strict=True):
         planes[tuple(start[:3])].append(block._replace(start=tuple(start)))
     per_frame = Counter(frame for frame, _, _ in planes)
     whole = next((frame for frame in range(frames) if per_frame[frame] < channels * depth), frames)
     if whole < max(frames - 1, 1):
         raise Unreadable("lacks some planes: its channels or time points do not all have the same z-stack")
-    notes = stopped_early(whole, frames)
+    notes: tuple[str, ...] = (STOPPED_EARLY.format(whole, frames),) if whole < frames else ()
     if len({block.start[3:] for block in blocks}) > 1:
         notes += ("Its tiles are placed at their recorded positions, with no stitching.",)
     dtype = np.result_type(*{block.dtype for block in blocks})
 
-    def read(region: Region) -> NDArray[Any]:
+    def read(region: Slices) -> NDArray[Any]:
         out = np.zeros(region_shape(region), dtype)
-        with _segments(path) as segment:
+        with (czifile.CziFile if _REWRITTEN else tifffile.FileHandle)(path) as file:
             for plane, index in zip(out.reshape(-1, *out.shape[3:]), indices(region[:3]), strict=True):
                 for block in planes[index]:
-                    _paste(plane, region[3:], block, segment)
+                    overlaps = map(overlap, region[3:], (*block.start[3:], 0), block.shape)
+                    inside, target = zip(*overlaps, strict=True)
+                    if plane[target].size:  # tiles outside the region are not read
+                        plane[target] = _decode(file, block)[inside]
         return out
 
     shape = (whole, channels, depth, height, width, max(block.shape[2] for block in blocks))
-    return Source("TCZYXS", shape, dtype, read, "Zeiss CZI", notes=notes)
+    information = next(metadata.iterfind("Metadata/Information"), metadata)
+    image = StoredImage("TCZYXS", shape, dtype, read, "Zeiss CZI", name, _steps(metadata), notes=notes)
+    bit_depth = int(positive(information.findtext("Image/ComponentBitCount")) or 0) or None
+    return replace(image, channels=channels_from_xml(information), bit_depth=bit_depth)
 
 
-def _paste(plane: NDArray[Any], region: Region, block: _Block, segment: Callable[[int], Any]) -> None:
-    target, inside = [], []
-    for part, start, size in zip(region, (*block.start[3:], 0), block.shape, strict=True):
-        low, high = max(part.start, start), min(part.stop, start + size)
-        if low >= high:
-            return
-        target.append(slice(low - part.start, high - part.start))
-        inside.append(slice(low - start, high - start))
-    plane[tuple(target)] = _decode(segment(block.position), block)[tuple(inside)]
-
-
-@contextmanager
-def _segments(path: Path) -> Iterator[Callable[[int], Any]]:
-    with (czifile.CziFile if _REWRITTEN else tifffile.FileHandle)(path) as file:
-        yield lambda position: (czifile.CziSegment if _REWRITTEN else czifile.Segment)(file, position).data()
-
-
-def _decode(segment: Any, block: _Block) -> NDArray[Any]:
+def _decode(file: Any, block: _Block) -> NDArray[Any]:
+    segment = (czifile.CziSegment if _REWRITTEN else czifile.Segment)(file, block.position).data()
     if _REWRITTEN or block.compression not in (_ZSTD, _ZSTD_WITH_HEADER):
         return segment.data().reshape(block.shape)
     # The 2019 release predates ZEN's Zstandard. Its header is its own length, then perhaps 1 and a flag for
@@ -152,17 +130,10 @@ def _decode(segment: Any, block: _Block) -> NDArray[Any]:
     return raw.view(block.dtype).reshape(block.shape)[..., ::-1]  # colours are stored as BGR
 
 
-def _describe(source: Source, metadata: Element) -> Source:
-    information = next(metadata.iterfind("Metadata/Information"), metadata)
+def _steps(metadata: Element) -> dict[str, float | None]:
     distances = metadata.iterfind("Metadata/Scaling/Items/Distance")
     steps = {distance.get("Id", ""): step_um(distance.findtext("Value"), "m") for distance in distances}
-    times = [
-        float(time) for time in information.findtext("Image/Dimensions/T/Positions/List/Offsets", "").split()
-    ]
-    interval = information.findtext("Image/Dimensions/T/Positions/Interval/Increment")
-    return replace(
-        source,
-        steps=steps | {"T": seconds(np.median(np.diff(times)) if len(times) > 1 else interval, "s")},
-        channels=channels_from_xml(information),
-        bit_depth=int(positive(information.findtext("Image/ComponentBitCount")) or 0) or None,
-    )
+    timing = "Metadata/Information/Image/Dimensions/T/Positions"
+    gaps = np.diff([float(time) for time in metadata.findtext(f"{timing}/List/Offsets", "").split()])
+    interval = np.median(gaps) if len(gaps) else metadata.findtext(f"{timing}/Interval/Increment")
+    return steps | {"T": seconds(interval, "s")}

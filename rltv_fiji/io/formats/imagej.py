@@ -1,6 +1,5 @@
 """ImageJ's TIFF: its description, calibration, colours and Info text."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,24 +9,19 @@ from typing import Any
 import numpy as np
 import tifffile
 
+from rltv_fiji.io.formats.tiff_pixels import outgrows_tiff, reserve_planes
 from rltv_fiji.io.metadata import optics, zeiss_fields
 from rltv_fiji.io.metadata import record as records
 from rltv_fiji.io.metadata.units import seconds, step_um
-from rltv_fiji.io.source import Source
-from rltv_fiji.io.suffixes import outgrows_tiff
+from rltv_fiji.io.source import StoredImage
 from rltv_fiji.volume import Channel, Volume
 
 _STRAIGHT_LINE = 0  # ImageJ's number for this calibration function
 _LEVEL = "+.8e"  # always of one length, so that a display range can be changed in place
-_NO_LEVEL = format(0, _LEVEL)
 
 
-def plane_count(metadata: Mapping[str, Any]) -> int:
-    stated = math.prod(int(metadata.get(key, 1)) for key in ("frames", "slices", "channels"))
-    return max(stated, int(metadata.get("images", 1)))
-
-
-def describe(source: Source, metadata: Mapping[str, Any], resolution: tuple[float, float]) -> Source:
+def describe(image: StoredImage, metadata: Mapping[str, Any], resolution: tuple[float, float]) -> StoredImage:
+    """Return `image` with tifffile's `imagej_metadata` and the X and Y `resolution` in pixels a unit."""
     unit = metadata.get("unit", "")
     x_unit, y_unit, z_unit = (_unescape(metadata.get(key, unit)) for key in ("unit", "yunit", "zunit"))
     steps = {
@@ -39,19 +33,17 @@ def describe(source: Source, metadata: Mapping[str, Any], resolution: tuple[floa
     notes = []
     if steps["X"] is None and x_unit.strip() not in ("", "pixel", "pixels"):
         notes.append(f"Its calibration in '{x_unit}' is no voxel size of a microscope, so it is not used.")
-    elif steps["X"] and "spacing" not in metadata and source.size("Z") > 1:
+    elif steps["X"] and "spacing" not in metadata and image.size("Z") > 1:
         notes.append(f"It states no z step. ImageJ shows 1 {z_unit} then, whether or not that is true.")
-    info = str(metadata.get("Info", ""))
-    count = source.size("C")
+    info, count = str(metadata.get("Info", "")), image.size("C")
     channels = channels_from_info(info, count, _listed(metadata.get("Labels"))[:count])
     luts = _listed(metadata.get("LUTs"))
     if len(luts) == count:
-        channels = tuple(
-            replace(c, color=optics.color(lut[:, -1])) for c, lut in zip(channels, luts, strict=True)
-        )
+        colors = (optics.color(lut[:, -1]) for lut in luts)
+        channels = tuple(replace(one, color=color) for one, color in zip(channels, colors, strict=True))
     line = metadata.get("cf") == _STRAIGHT_LINE
     return replace(
-        source,
+        image,
         format="ImageJ TIFF",
         steps=steps,
         channels=channels,
@@ -62,13 +54,13 @@ def describe(source: Source, metadata: Mapping[str, Any], resolution: tuple[floa
 
 
 def channels_from_info(info: str, count: int, labels: Sequence[str] = ()) -> tuple[Channel, ...]:
-    """The `count` channels of an image, from its Info text and the slice labels of its first `count` planes.
+    """Read an image's `count` channels from its Info text and the slice labels of its first `count` planes.
 
     The text outlives Split Channels and Arrange Channels, so it is used only where it is clear which
     channel is which: Bio-Formats' labels ("c:2/3") tell, and else the count must be the same.
     """
     pairs = _info_pairs(info)
-    described = records.recorded_channels(records.from_pairs(pairs.items()))
+    described = records.recorded_list(records.from_pairs(pairs.items()), "channels", Channel)
     described = described or zeiss_fields.channels_from_pairs(pairs)
     marks = [re.match(r"c:(\d+)", label or "") for label in labels]
     numbers = [int(mark[1]) - 1 for mark in marks if mark]
@@ -78,33 +70,26 @@ def channels_from_info(info: str, count: int, labels: Sequence[str] = ()) -> tup
 
 
 def info_text(record: Mapping[str, Any]) -> str:
-    """A record as lines for ImageJ's Info property, where `getInfo("rltv_fiji_settings")` finds them."""
+    """Return a record as lines for ImageJ's Info property, where a macro's `getInfo` finds them."""
     return "".join(f"{key} = {value}\n" for key, value in records.to_pairs(record).items())
 
 
 def slice_labels(volume: Volume) -> list[str]:
-    """One for each plane in ImageJ's order, or none if there is nothing to say."""
+    """Label each plane, in TZC order, with its channel and frame. Return [] if there is nothing to say."""
     frames, count, planes = volume.shape[:3]
     if count == 1 and not volume.frame_labels:
         return []
     names = [f"c:{n}/{count} {c.name}" if count > 1 else "" for n, c in enumerate(volume.channels, 1)]
-    return [
-        f"{name.strip()} {frame}".strip()
-        for frame in volume.frame_labels or [""] * frames
-        for name in names * planes
-    ]
+    frame_labels = volume.frame_labels or [""] * frames
+    return [f"{name.strip()} {frame}".strip() for frame in frame_labels for name in names * planes]
 
 
 def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, Any]) -> int:
     """Write a hyperstack of zeros and return where its planes begin. They follow in TZC order."""
     frames, channels, planes, height, width = like.shape
     z, y, x = like.voxel_size_um
-    metadata: dict[str, Any] = {
-        "axes": "TZCYXS",
-        "Info": info_text(record),
-        "min": _NO_LEVEL,
-        "max": _NO_LEVEL,
-    }
+    metadata: dict[str, Any] = {"axes": "TZCYXS", "Info": info_text(record)}
+    metadata["min"] = metadata["max"] = format(0, _LEVEL)
     if x and y:
         metadata["unit"] = "micron"
     if z:
@@ -120,24 +105,16 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
     if channels > 1:
         metadata |= {"mode": "composite", "Ranges": (0.0, 0.0) * channels}
     if "value_scale" in record:
-        scale, offset = records.recorded_scaling(record)
+        scale, offset = record["value_scale"], record["value_offset"]
         metadata |= {"cf": _STRAIGHT_LINE, "c0": offset, "c1": scale, "vunit": "Gray Value"}
     # Past 4 GB, ImageJ's own files have one directory and then all planes; it cannot open BigTIFF.
-    with tifffile.TiffWriter(path, imagej=True, byteorder="<") as writer:
-        located = writer.write(
-            shape=(frames, planes, channels, height, width, 1),
-            dtype=dtype,
-            resolution=(1 / x, 1 / y) if x and y else None,
-            metadata=metadata,
-            truncate=outgrows_tiff(like.shape, dtype.itemsize),
-            returnoffset=True,
-        )
-    assert located is not None
-    return located[0]
+    truncate = outgrows_tiff(like.shape, dtype)
+    shape, resolution = (frames, planes, channels, height, width, 1), (1 / x, 1 / y) if x and y else None
+    return reserve_planes(path, shape, dtype, resolution, imagej=True, metadata=metadata, truncate=truncate)
 
 
 def set_display_ranges(path: Path, ranges: list[tuple[float, float]]) -> None:
-    """Without them ImageJ sets the contrast by the first plane, which is seldom more than background."""
+    """Store each channel's range. Else ImageJ sets the contrast by the first plane, often just background."""
     with tifffile.TiffFile(path, mode="r+") as tiff:
         tags, description = tiff.pages.first.tags, tiff.pages.first.description
         for key, level in zip(("min", "max"), ranges[0], strict=True):

@@ -1,5 +1,6 @@
 """Leica LIF through liffile. The optics are those of LAS X's hardware settings."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -8,10 +9,10 @@ import liffile
 from numpy.typing import NDArray
 
 from rltv_fiji.io.metadata import optics
-from rltv_fiji.io.metadata.optics import Stated
 from rltv_fiji.io.metadata.units import micrometres, positive, seconds, step_um
-from rltv_fiji.io.source import CUT_SHORT, Region, Source, gather
-from rltv_fiji.volume import Channel, Optics
+from rltv_fiji.io.regions import Slices, gather
+from rltv_fiji.io.source import CUT_SHORT, StoredImage
+from rltv_fiji.volume import Channel
 
 _DIMENSIONS = {"1": "X", "2": "Y", "3": "Z", "4": "T"}
 _AXES = {axis: axis for axis in "TCZYXS"} | {"λ": "C", "Λ": "C"}  # sweeps of emission and excitation
@@ -22,30 +23,31 @@ _COLORS = {
 _CONFOCAL = "ATLConfocalSettingDefinition"
 
 
-def open_sources(path: Path) -> list[Source]:
+def open_images(path: Path) -> list[StoredImage]:
     with liffile.LifFile(path) as file:
         images = [(n, image) for n, image in enumerate(file.images) if not image.is_flim and image.ndim > 1]
-        return [_source(path, number, image) for number, image in images]
+        return [_stored_image(path, number, image) for number, image in images]
 
 
-def _source(path: Path, number: int, image: Any) -> Source:
+def _stored_image(path: Path, number: int, image: Any) -> StoredImage:
     stored = image.memory_block
     whole = stored.offset > 0 and image.nbytes <= stored.size <= path.stat().st_size - stored.offset
     dims, dtype = image.dims, image.dtype
     leading = len(dims) - (3 if dims[-1] == "S" else 2)
 
-    def read(region: Region) -> NDArray[Any]:
+    def read(region: Slices) -> NDArray[Any]:
+        def plane(index: tuple[int, ...]) -> NDArray[Any]:
+            return reopened.frame(**dict(zip(dims, index, strict=False)))[region[leading:]]
+
         with liffile.LifFile(path) as file:
             reopened: Any = file.images[number]
-            frame = reopened.frame
-            return gather(region, leading, dtype, lambda index: frame(**dict(zip(dims, index, strict=False))))
+            return gather(region, leading, dtype, plane)
 
     element = image.xml_element.find("Data/Image")
     described = element.findall("ImageDescription/Channels/ChannelDescription")
-    axes = "".join(_AXES.get(axis, "P") for axis in dims)
     colors = [_COLORS.get(channel.get("LUTName")) for channel in described]
-    return Source(
-        axes,
+    return StoredImage(
+        "".join(_AXES.get(axis, "P") for axis in dims),
         image.shape,
         dtype,
         read,
@@ -59,7 +61,7 @@ def _source(path: Path, number: int, image: Any) -> Source:
 
 
 def _steps(image: Element) -> dict[str, float | None]:
-    """A dimension's length runs from the centre of its first element to that of its last."""
+    """Leica's length of a dimension runs from the centre of its first element to that of its last."""
     steps = {}
     for dimension in image.iterfind("ImageDescription/Dimensions/DimensionDescription"):
         axis, gaps = _DIMENSIONS.get(dimension.attrib["DimID"]), int(dimension.attrib["NumberOfElements"]) - 1
@@ -72,70 +74,56 @@ def _steps(image: Element) -> dict[str, float | None]:
 def _channels(image: Element, colors: list[Any]) -> tuple[Channel, ...]:
     hardware = next(image.iterfind("Attachment[@Name='HardwareSetting']"), Element("none"))
     main = next((child for child in hardware if child.tag.endswith("SettingDefinition")), Element("none"))
-    objective = [
-        Stated("na", main.get("NumericalAperture"), "LIF NumericalAperture"),
-        Stated("immersion_index", main.get("RefractionIndex"), "LIF RefractionIndex"),
-        *optics.from_objective(main.get("ObjectiveName"), "LIF objective"),
-    ]
-    found = [_camera_channel(channel, objective) for channel in main.iter("WideFieldChannelInfo")]
+    channels = [_camera_channel(main, channel) for channel in main.iter("WideFieldChannelInfo")]
     if main.tag == _CONFOCAL:
         # A sequential scan has one setting for each pass, which holds only what changes.
-        for setting in hardware.findall(f"LDM_Block_Sequential/LDM_Block_Sequential_List/{_CONFOCAL}") or [
-            main
-        ]:
+        passes = hardware.findall(f"LDM_Block_Sequential/LDM_Block_Sequential_List/{_CONFOCAL}")
+        for setting in passes or [main]:
             detectors = setting.iterfind(".//Detector[@IsActive='1']")
-            found += [_scanned_channel(main, setting, detector, objective) for detector in detectors]
-    if len(found) != len(colors):
-        found = [("", optics.collect(*objective), False)] * len(colors)
-    return tuple(
-        Channel(name, color, stated, transmitted)
-        for (name, stated, transmitted), color in zip(found, colors, strict=True)
-    )
+            channels += [_scanned_channel(main, setting, detector) for detector in detectors]
+    if len(channels) != len(colors):
+        channels = [Channel(optics=_objective(main).build())] * len(colors)
+    return tuple(replace(channel, color=color) for channel, color in zip(channels, colors, strict=True))
 
 
-def _camera_channel(channel: Element, objective: list[Stated]) -> tuple[str, Optics, bool]:
-    stated = optics.collect(
-        *objective,
-        Stated("microscope", "widefield", "LIF camera channel"),
-        Stated("emission_nm", channel.get("EmissionWavelength"), "LIF EmissionWavelength"),
-    )
-    return channel.get("UserDefName", ""), stated, channel.get("ContrastingMethodName", "").startswith("TL")
+def _objective(main: Element) -> optics.OpticsBuilder:
+    found = optics.OpticsBuilder()
+    found.add("na", main.get("NumericalAperture"), "LIF NumericalAperture")
+    found.add("immersion_index", main.get("RefractionIndex"), "LIF RefractionIndex")
+    found.add_objective(main.get("ObjectiveName"), "LIF objective")
+    return found
 
 
-def _scanned_channel(
-    main: Element, setting: Element, detector: Element, objective: list[Stated]
-) -> tuple[str, Optics, bool]:
-    name = detector.get("Name", "")
+def _camera_channel(main: Element, channel: Element) -> Channel:
+    found = _objective(main)
+    found.add("microscope", "widefield", "LIF camera channel")
+    found.add("emission_nm", channel.get("EmissionWavelength"), "LIF EmissionWavelength")
+    transmitted = channel.get("ContrastingMethodName", "").startswith("TL")
+    return Channel(channel.get("UserDefName", ""), optics=found.build(), transmitted=transmitted)
+
+
+def _scanned_channel(main: Element, setting: Element, detector: Element) -> Channel:
+    name, found = detector.get("Name", ""), _objective(main)
     if detector.get("ScanType") == "TLD" or optics.names_transmitted_detector(name):
-        return name, optics.collect(*objective), True
+        return Channel(name, optics=found.build(), transmitted=True)
     bands = (*setting.iter("MultiBand"), *main.iter("MultiBand"))
     window = next((band.attrib for band in bands if band.get("Channel") == detector.get("Channel")), {})
     band = (float(window["LeftWorld"]), float(window["RightWorld"])) if window else None
-    lines = [
-        line.get("LaserLine")
-        for line in setting.iter("LaserLineSetting")
-        if positive(line.get("IntensityDev"))
-    ]
-    behind_pinhole = detector.get("ScanType", "Internal") == "Internal"
-    stated = optics.collect(
-        *objective,
-        *optics.from_band(band, "LIF detector"),
-        *optics.from_lasers(lines, band, "LIF laser line"),
-        *(_pinhole(main.attrib | setting.attrib) if behind_pinhole else []),
-    )
-    return window.get("DyeName", "").removeprefix("Leica/") or name, stated, False
+    lasers_on = [line for line in setting.iter("LaserLineSetting") if positive(line.get("IntensityDev"))]
+    found.add_band(band, "LIF detector")
+    found.add_lasers((line.get("LaserLine") for line in lasers_on), band, "LIF laser line")
+    if detector.get("ScanType", "Internal") == "Internal":  # other detectors are not behind the pinhole
+        _add_pinhole(found, main.attrib | setting.attrib)
+    return Channel(window.get("DyeName", "").removeprefix("Leica/") or name, optics=found.build())
 
 
-def _pinhole(setting: dict[str, str]) -> list[Stated]:
+def _add_pinhole(found: optics.OpticsBuilder, setting: dict[str, str]) -> None:
     """Leica's Airy units are for one reference wavelength, so they serve only to give the magnification."""
     size = micrometres(setting.get("Pinhole"), "m")
     airy, na = positive(setting.get("PinholeAiry")), positive(setting.get("NumericalAperture"))
     reference = micrometres(setting.get("EmissionWavelengthForPinholeAiryCalculation", 580), "nm")
-    stated = [
-        Stated("microscope", "confocal", "LIF confocal setting"),
-        Stated("pinhole_um", size, "LIF Pinhole"),
-    ]
+    found.add("microscope", "confocal", "LIF confocal setting")
+    found.add("pinhole_um", size, "LIF Pinhole")
     if size and airy and na and reference:
         source = f"LIF PinholeAiry ({airy:.2f} AU at {1000 * reference:.0f} nm)"
-        stated.append(Stated("magnification", round(size * na / (1.22 * reference * airy), 2), source))
-    return stated
+        found.add("magnification", round(size * na / (1.22 * reference * airy), 2), source)

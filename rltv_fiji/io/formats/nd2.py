@@ -1,6 +1,7 @@
 """Nikon ND2 through the nd2 package."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltv_fiji.io.metadata import optics
-from rltv_fiji.io.metadata.optics import Stated
 from rltv_fiji.io.metadata.units import seconds, step_um
-from rltv_fiji.io.source import (
-    CUT_SHORT,
-    Region,
-    Source,
-    Unreadable,
-    check_fits,
-    flat_index,
-    gather,
-    stopped_early,
-)
+from rltv_fiji.io.regions import Slices, flat_index, gather
+from rltv_fiji.io.source import CUT_SHORT, STOPPED_EARLY, StoredImage, Unreadable, check_fits
 from rltv_fiji.volume import Channel
 
-# The first that a channel has decides: a two-photon channel is also flagged as laser scanning.
+# A channel's first flag in this order decides, since a two-photon channel is also flagged as laser scanning.
 _MICROSCOPES = {
     **dict.fromkeys(("SIM", "iSIM", "sora", "liveSR", "RCM", "TIRF", "dsdConfocal"), None),
     **dict.fromkeys(("sweptFieldConfocalPinhole", "sweptFieldConfocalSlit"), None),
@@ -35,7 +27,7 @@ _MICROSCOPES = {
 _TRANSMITTED = {"brightfield", "phaseContrast", "diContrast", "transmitDetector"}
 
 
-def open_sources(path: Path) -> list[Source]:
+def open_images(path: Path) -> list[StoredImage]:
     with nd2.ND2File(path) as file:
         if file.is_legacy:
             raise Unreadable("is an ND2 of the old JPEG 2000 kind; open it in Fiji and save it as TIFF")
@@ -49,30 +41,21 @@ def open_sources(path: Path) -> list[Source]:
         whole = attributes.sequenceCount // math.prod(loop_shape[1:])
         if loop_axes[:1] != ["T"] or not whole:
             raise Unreadable(CUT_SHORT)
-        notes, loop_shape[0] = stopped_early(whole, loop_shape[0]), whole
+        notes, loop_shape[0] = (STOPPED_EARLY.format(whole, loop_shape[0]),), whole
     pixel_bytes = math.prod(loop_shape + frame_shape) * dtype.itemsize
     check_fits(pixel_bytes, path.stat().st_size, compressed=attributes.compressionType == "lossless")
 
-    def read(region: Region) -> NDArray[Any]:
+    def read(region: Slices) -> NDArray[Any]:
+        def frame(index: tuple[int, ...]) -> NDArray[Any]:
+            return file.read_frame(flat_index(index, loop_shape)).reshape(frame_shape)[region[len(index) :]]
+
         with nd2.ND2File(path) as file:
-
-            def frame(index: tuple[int, ...]) -> NDArray[Any]:
-                return file.read_frame(flat_index(index, loop_shape)).reshape(frame_shape)
-
             return gather(region, len(loop_shape), dtype, frame)
 
-    source = Source(
-        "".join(axis if axis in "TCZYXS" else "P" for axis in loop_axes + frame_axes),
-        (*loop_shape, *frame_shape),
-        np.dtype(dtype),
-        read,
-        "Nikon ND2",
-        steps=_steps(channels, loops),
-        channels=tuple(map(_channel, channels)),
-        bit_depth=attributes.bitsPerComponentSignificant,
-        notes=notes,
-    )
-    return [source]
+    axes = "".join(axis if axis in "TCZYXS" else "P" for axis in loop_axes + frame_axes)
+    image = StoredImage(axes, (*loop_shape, *frame_shape), np.dtype(dtype), read, "Nikon ND2", notes=notes)
+    steps, bit_depth = _steps(channels, loops), attributes.bitsPerComponentSignificant
+    return [replace(image, steps=steps, channels=tuple(map(_channel, channels)), bit_depth=bit_depth)]
 
 
 def _steps(channels: list[Any], loops: list[Any]) -> dict[str, float | None]:
@@ -89,16 +72,14 @@ def _channel(channel: Any) -> Channel:
     light, scope = channel.channel, channel.microscope
     flags = set(scope.modalityFlags)
     kind = next((flag for flag in _MICROSCOPES if flag in flags), "")
-    # Nikon's point scanners add no magnification before the pinhole; a disk's relay is not recorded.
-    magnification = scope.objectiveMagnification if kind == "laserScanConfocal" else None
-    found = optics.collect(
-        Stated("microscope", _MICROSCOPES.get(kind), f"ND2 modality {kind}"),
-        Stated("na", scope.objectiveNumericalAperture, "ND2 numerical aperture"),
-        Stated("immersion_index", scope.immersionRefractiveIndex, "ND2 refractive index"),
-        Stated("excitation_nm", light.excitationLambdaNm, "ND2 excitation wavelength"),
-        Stated("emission_nm", light.emissionLambdaNm, "ND2 emission wavelength"),
-        Stated("pinhole_um", scope.pinholeDiameterUm, "ND2 pinhole diameter"),
-        Stated("magnification", magnification, "ND2 objective magnification"),
-    )
+    found = optics.OpticsBuilder()
+    found.add("microscope", _MICROSCOPES.get(kind), f"ND2 modality {kind}")
+    found.add("na", scope.objectiveNumericalAperture, "ND2 numerical aperture")
+    found.add("immersion_index", scope.immersionRefractiveIndex, "ND2 refractive index")
+    found.add("excitation_nm", light.excitationLambdaNm, "ND2 excitation wavelength")
+    found.add("emission_nm", light.emissionLambdaNm, "ND2 emission wavelength")
+    found.add("pinhole_um", scope.pinholeDiameterUm, "ND2 pinhole diameter")
+    if kind == "laserScanConfocal":  # a point scanner adds no magnification; a disk's relay is not recorded
+        found.add("magnification", scope.objectiveMagnification, "ND2 objective magnification")
     transmitted = bool(flags & _TRANSMITTED) or optics.names_transmitted_detector(light.name)
-    return Channel(light.name, optics.color(light.color), found, transmitted)
+    return Channel(light.name, optics.color(light.color), found.build(), transmitted)

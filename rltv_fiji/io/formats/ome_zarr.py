@@ -8,29 +8,26 @@ from typing import Any
 import numpy as np
 import zarr
 
-from rltv_fiji.io.formats import ome
 from rltv_fiji.io.metadata import optics
 from rltv_fiji.io.metadata import record as records
+from rltv_fiji.io.metadata.ome_xml import OmeDocument
 from rltv_fiji.io.metadata.units import seconds, step_um
-from rltv_fiji.io.source import Source, Unreadable
+from rltv_fiji.io.source import StoredImage, Unreadable
 from rltv_fiji.volume import AXES, Channel, Volume
 
 _ARRAY = "0"
 _RECORD_KEY = "rltv-fiji"
 
 
-def open_sources(path: Path) -> list[Source]:
+def open_images(path: Path) -> list[StoredImage]:
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
-        return [_source(root, "Q" * (root.ndim - 2) + "YX")]
-    sources = [_image(group) for group in _image_groups(root)]
+        return [_bare_image(root, "Q" * (root.ndim - 2) + "YX")]
+    images = [_image(group) for group in _image_groups(root)]
     converted = path / "OME" / "METADATA.ome.xml"  # where bioformats2raw keeps the optics
-    if converted.is_file() and len((document := ome.parse(converted.read_bytes())).images) == len(sources):
-        return [
-            ome.describe(source, document, image)
-            for source, image in zip(sources, document.images, strict=True)
-        ]
-    return sources
+    if converted.is_file() and len((document := OmeDocument(converted.read_bytes())).images) == len(images):
+        return list(map(document.describe, images, document.images))
+    return images
 
 
 def _attributes(group: Any) -> Mapping[str, Any]:
@@ -38,7 +35,7 @@ def _attributes(group: Any) -> Mapping[str, Any]:
 
 
 def _image_groups(group: Any) -> Iterator[Any]:
-    """The group itself, or the images of a converted file, a plate or a well."""
+    """Yield the group itself, or the images of a converted file, a plate or a well."""
     if "multiscales" in _attributes(group):
         yield group
         return
@@ -47,12 +44,12 @@ def _image_groups(group: Any) -> Iterator[Any]:
             yield from _image_groups(member)
 
 
-def _image(group: Any) -> Source:
+def _image(group: Any) -> StoredImage:
     attributes = _attributes(group)
     pyramid = attributes["multiscales"][0]
     level = pyramid["datasets"][0]
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
-    letters = [_letter(axis) for axis in axes]
+    letters = "".join(map(_letter, axes))
     scale = np.ones(len(axes))
     for owner in (level, pyramid):
         for transformation in owner.get("coordinateTransformations", []):
@@ -61,16 +58,11 @@ def _image(group: Any) -> Source:
         letter: (seconds if letter == "T" else step_um)(step, axis.get("unit"))
         for letter, step, axis in zip(letters, scale, axes, strict=True)
     }
-    record = group.attrs.get(_RECORD_KEY, {})
-    shown = tuple(map(_channel, attributes.get("omero", {}).get("channels", [])))
-    return replace(
-        _source(group[level["path"]], "".join(letters)),
-        name=group.path or str(pyramid.get("name") or ""),
-        steps=steps,
-        channels=records.recorded_channels(record) or shown,
-        record=record,
-        scaling=records.recorded_scaling(record),
-    )
+    shown = attributes.get("omero", {}).get("channels", [])
+    channels = tuple(Channel(str(c.get("label") or ""), optics.hex_color(c.get("color"))) for c in shown)
+    name = group.path or str(pyramid.get("name") or "")
+    image = replace(_bare_image(group[level["path"]], letters), name=name, steps=steps, channels=channels)
+    return records.with_record(image, records.upgraded(group.attrs.get(_RECORD_KEY, {})))
 
 
 def _letter(axis: Mapping[str, Any]) -> str:
@@ -78,14 +70,10 @@ def _letter(axis: Mapping[str, Any]) -> str:
     return {"time": "T", "channel": "C"}.get(axis.get("type", ""), name if name in [*AXES] else "Q")
 
 
-def _channel(shown: Mapping[str, Any]) -> Channel:
-    return Channel(str(shown.get("label") or ""), optics.hex_color(shown.get("color")))
-
-
-def _source(array: Any, axes: str) -> Source:
+def _bare_image(array: Any, axes: str) -> StoredImage:
     if len(axes) != array.ndim:
         raise Unreadable(f"holds an array of {array.ndim} dimension(s) that its axes do not describe")
-    return Source(axes, array.shape, array.dtype, array.__getitem__, "OME-Zarr")
+    return StoredImage(axes, array.shape, array.dtype, array.__getitem__, "OME-Zarr")
 
 
 def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, Any]) -> None:
@@ -112,20 +100,20 @@ def create(path: Path, like: Volume, dtype: np.dtype[Any], record: Mapping[str, 
         chunk_key_encoding={"name": "v2", "separator": "/"},
     )
     for index in np.ndindex(like.shape[:3]):
-        chunk = chunk_path(path, *index)
+        chunk = plane_path(path, *index)
         chunk.parent.mkdir(parents=True)
         with chunk.open("wb") as file:
             file.truncate(like.shape[3] * like.shape[4] * dtype.itemsize)
     set_display_ranges(path, [(0.0, 1.0)] * like.shape[1])
 
 
-def chunk_path(path: Path, frame: int, channel: int, plane: int) -> Path:
+def plane_path(path: Path, frame: int, channel: int, plane: int) -> Path:
     return path / f"{_ARRAY}/{frame}/{channel}/{plane}/0/0"
 
 
 def set_display_ranges(path: Path, ranges: list[tuple[float, float]]) -> None:
     group = zarr.open_group(path, mode="r+")
-    channels = records.recorded_channels(group.attrs[_RECORD_KEY])  # type: ignore[arg-type]
+    channels = records.recorded_list(group.attrs[_RECORD_KEY], "channels", Channel)  # type: ignore[arg-type]
     shown: list[Any] = [
         {
             "label": channel.name,

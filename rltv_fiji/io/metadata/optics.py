@@ -1,21 +1,13 @@
-"""Turn what files say about objectives, filters and lasers into `Optics`, keeping each value's source."""
+"""Infer a channel's optics, colour and kind from what files say about objectives, filters and lasers."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from rltv_fiji.io.metadata.units import positive
 from rltv_fiji.volume import Optics
 
-
-class Stated(NamedTuple):
-    field: str
-    value: Any
-    source: str
-
-
-Band = tuple[float, float | None]
-"""A range of detected wavelengths in nanometres; a long-pass filter has no upper end."""
+Passband = tuple[float, float | None]  # detected wavelengths in nm; a long-pass filter has no upper end
 
 # Files put 0, -1 and the like for "not set".
 _PLAUSIBLE = {
@@ -42,69 +34,83 @@ MICROSCOPES = {
     "SpinningDiskConfocal": "spinning-disk",
     "MultiPhotonMicroscopy": "two-photon",
 }
-_TRANSMITTED = {
-    "transmitted",
-    "brightfield",
-    "phase",
-    "dic",
-    "hoffmanmodulation",
-    "obliqueillumination",
-    "darkfield",
-}
-
+_TRANSMITTED = r"transmitted|brightfield|phase|dic|hoffmanmodulation|obliqueillumination|darkfield"
 # How much a scan head magnifies between the objective's image and the pinhole. See docs/files.md.
-SCAN_HEADS = {"LSM 510": 3.33, "LSM 700": 1.53, "LSM 710": 1.9048, "LSM 780": 1.9048, "LSM 880": 1.9048}
+_SCAN_HEADS = {"LSM 510": 3.33, "LSM 700": 1.53, "LSM 710": 1.9048, "LSM 780": 1.9048, "LSM 880": 1.9048}
 _SHORTEST_TWO_PHOTON_NM = 680
 
 
-def collect(*statements: Stated) -> Optics:
-    """For each field, the first plausible statement."""
-    values: dict[str, Any] = {}
-    sources = {}
-    for field, value, source in statements:
+class OpticsBuilder:
+    """Collects what a file states or implies about one channel. Each field keeps its first plausible value.
+
+    Every `source` tells the user where in the file a value came from. It is only ever displayed.
+    """
+
+    def __init__(self) -> None:
+        self._found: dict[str, tuple[Any, str]] = {}
+
+    def build(self) -> Optics:
+        if "pinhole_um" not in self._found:  # the magnification serves only to convert that size
+            self._found.pop("magnification", None)
+        values = {field: value for field, (value, _) in self._found.items()}
+        return Optics(**values, sources={field: source for field, (_, source) in self._found.items()})
+
+    def add(self, field: str, value: Any, source: str) -> None:
+        """Offer a value for a field of `Optics`. It may be a number as text, or None."""
         if field in _PLAUSIBLE:
             low, high = _PLAUSIBLE[field]
             value = number if (number := positive(value)) and low <= number <= high else None
-        if value and field not in values:
-            values[field], sources[field] = value, source
-    if "pinhole_um" not in values and values.pop("magnification", None):
-        del sources["magnification"]
-    return Optics(**values, sources=sources)
+        if value:
+            self._found.setdefault(field, (value, source))
+
+    def add_immersion(self, text: str | None, source: str) -> bool:
+        """Take the usual index of the medium that `text` names, and return whether it names one."""
+        for pattern, index in _IMMERSION_INDEX.items():
+            if match := re.search(rf"(?<![a-z])(?:{pattern})(?![a-z])", text or "", re.IGNORECASE):
+                self.add("immersion_index", index, f"{source} (usual index of '{match[0]}')")
+                return True
+        return False
+
+    def add_objective(self, name: str | None, source: str, dry_by_default: bool = False) -> None:
+        """Take the NA and the immersion from a name such as 'Plan-Apochromat 63x/1.4 Oil'."""
+        source = f"{source} '{' '.join((name or '').split())}'"
+        match = re.search(r"\dx\s*/\s*(\d[.,]\d+)", name or "", re.IGNORECASE)
+        na = positive(match and match[1].replace(",", "."))
+        self.add("na", na, source)
+        if not self.add_immersion(name, source) and dry_by_default and na and na < 1:
+            self.add("immersion_index", 1.0, f"{source} (names no immersion: air)")
+
+    def add_scan_head(self, model: str | None, objective_magnification: Any) -> None:
+        """Take the magnification from the sample to the pinhole, if the instrument is a known one."""
+        nominal = positive(objective_magnification)
+        for head, relay in _SCAN_HEADS.items():
+            if nominal and head.replace(" ", "") in (model or "").replace(" ", "").upper():
+                self.add("magnification", nominal * relay, f"{nominal:g}× objective × {relay:g} in an {head}")
+
+    def add_band(self, band: Passband | None, source: str) -> None:
+        """Take the emission wavelength from the detected band."""
+        low, high = band or (0, None)
+        if high is None:
+            self.add("emission_nm", low, f"{source} (edge of the long-pass filter)")
+        else:
+            middle = round((low + high) / 2, 1)
+            self.add("emission_nm", middle, f"{source} (middle of {low:.0f}-{high:.0f} nm)")
+
+    def add_lasers(self, lines_nm: Iterable[Any], band: Passband | None, source: str) -> None:
+        """Of the laser lines that were on together, take the nearest below the band as its excitation."""
+        lines = sorted({line for stated in lines_nm if (line := positive(stated))})
+        if band is None:
+            self.add("excitation_nm", lines[0] if len(lines) == 1 else None, source)
+        elif below := [line for line in lines if line < (band[0] + (band[1] or band[0])) / 2]:
+            nearest = " (nearest below the detected band)" if len(lines) > 1 else ""
+            self.add("excitation_nm", below[-1], source + nearest)
+        elif len(infrared := [line for line in lines if line >= _SHORTEST_TWO_PHOTON_NM]) == 1:
+            self.add("microscope", "two-photon", f"{source} (infrared, beyond the detected band)")
+            self.add("excitation_nm", infrared[0], source)
 
 
-def from_immersion(medium: str | None, source: str) -> list[Stated]:
-    for pattern, index in _IMMERSION_INDEX.items():
-        if match := re.search(rf"(?<![a-z])(?:{pattern})(?![a-z])", medium or "", re.IGNORECASE):
-            return [Stated("immersion_index", index, f"{source} (usual index of '{match[0]}')")]
-    return []
-
-
-def from_objective(name: str | None, source: str) -> list[Stated]:
-    """From a name such as 'Plan-Apochromat 63x/1.4 Oil'."""
-    source = f"{source} '{' '.join((name or '').split())}'"
-    match = re.search(r"\dx\s*/\s*(\d[.,]\d+)", name or "", re.IGNORECASE)
-    return [Stated("na", match and match[1].replace(",", "."), source), *from_immersion(name, source)]
-
-
-def objective_magnification(name: str | None) -> float | None:
-    match = re.search(r"(\d+(?:\.\d+)?)x", name or "", re.IGNORECASE)
-    return positive(match and match[1])
-
-
-def from_scan_head(model: str | None, objective: Any) -> list[Stated]:
-    """The magnification from the sample to the pinhole, if the instrument is a known one."""
-    for head, relay in SCAN_HEADS.items():
-        if head.replace(" ", "") in (model or "").replace(" ", "").upper() and (
-            nominal := positive(objective)
-        ):
-            return [
-                Stated("magnification", nominal * relay, f"{nominal:g}× objective × {relay:g} in an {head}")
-            ]
-    return []
-
-
-def filter_band(name: str | None) -> Band | None:
-    """From a name such as 'BP 505-530' or 'LP 560', or from a bare range. None if there are several bands."""
+def filter_band(name: str | None) -> Passband | None:
+    """Read a filter's name, such as 'BP 505-530' or 'LP 560'. Return None unless it has exactly one band."""
     ranges = re.findall(r"(\d{3}(?:\.\d+)?)\s*-\s*(\d{3}(?:\.\d+)?)", name or "")
     edges = re.findall(r"LP\s*(\d{3})", name or "")
     if len(ranges) + len(edges) != 1:
@@ -112,50 +118,24 @@ def filter_band(name: str | None) -> Band | None:
     return (float(ranges[0][0]), float(ranges[0][1])) if ranges else (float(edges[0]), None)
 
 
-def from_band(band: Band | None, source: str) -> list[Stated]:
-    if band is None:
-        return []
-    low, high = band
-    if high is None:
-        return [Stated("emission_nm", low, f"{source} (edge of the long-pass filter)")]
-    return [
-        Stated("emission_nm", round((low + high) / 2, 1), f"{source} (middle of {low:.0f}-{high:.0f} nm)")
-    ]
-
-
-def from_lasers(lines_nm: Iterable[Any], band: Band | None, source: str) -> list[Stated]:
-    """Of the lines that were on together, the one that excites a band is the nearest below it."""
-    lines = sorted({line for stated in lines_nm if (line := positive(stated))})
-    if band is None:
-        return [Stated("excitation_nm", lines[0], source)] if len(lines) == 1 else []
-    if below := [line for line in lines if line < (band[0] + (band[1] or band[0])) / 2]:
-        nearest = " (nearest below the detected band)" if len(lines) > 1 else ""
-        return [Stated("excitation_nm", below[-1], source + nearest)]
-    if len(infrared := [line for line in lines if line >= _SHORTEST_TWO_PHOTON_NM]) == 1:
-        return [
-            Stated("microscope", "two-photon", f"{source} (infrared, beyond the detected band)"),
-            Stated("excitation_nm", infrared[0], source),
-        ]
-    return []
-
-
-def is_transmitted(terms: Sequence[str | None]) -> bool:
-    """From illumination types, contrast methods and acquisition modes, as OME and CZI name them."""
+def is_transmitted(*terms: str | None) -> bool:
+    """Recognise transmitted light by OME's and CZI's illumination types, contrast methods and modes."""
     stated = {term.lower() for term in terms if term}
-    return bool(stated & _TRANSMITTED) and "fluorescence" not in stated
+    return any(re.fullmatch(_TRANSMITTED, term) for term in stated) and "fluorescence" not in stated
 
 
 def names_transmitted_detector(name: str) -> bool:
-    """Zeiss's ChD, T-PMT and ESID, Nikon's TD and Leica's PMT Trans; files often call these fluorescence."""
+    """Recognise Zeiss's, Nikon's and Leica's transmission detectors, which files often call fluorescence."""
     return bool(re.match(r"(ChD|T.?PMT|ESID|TD|PMT Trans|Trans PMT)(?![A-Za-z0-9])", name))
 
 
 def hex_color(text: Any) -> tuple[int, int, int] | None:
-    """From RRGGBB or #AARRGGBB. Black stands for no colour."""
+    """Read RRGGBB or #AARRGGBB as `color` does."""
     match = re.search(r"[0-9A-Fa-f]{6}$", str(text))
     return color(bytes.fromhex(match[0])) if match else None
 
 
 def color(levels: Iterable[Any]) -> tuple[int, int, int] | None:
+    """Return the first three levels as red, green and blue, or None for black, which stands for no colour."""
     red, green, blue, *_ = map(int, levels)
     return (red, green, blue) if red or green or blue else None

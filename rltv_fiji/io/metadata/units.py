@@ -22,7 +22,7 @@ _PRINTING_DPI = (1, 72, 96, 100, 120, 144, 150, 180, 200, 240, 300, 400, 600, 12
 
 
 def positive(value: Any, factor: float = 1.0) -> float | None:
-    """`value` × `factor` without rounding dust, or None if it is missing, no number or not above zero."""
+    """Return `value` × `factor` to 12 digits, or None if it is missing, no number or not above zero."""
     try:
         number = float(value) * factor
     except (TypeError, ValueError):
@@ -34,16 +34,12 @@ def micrometres(value: Any, unit: str | None) -> float | None:
     return positive(value, _factor(_MICROMETRES, unit))
 
 
-def nanometres(value: Any, unit: str | None) -> float | None:
-    return positive(micrometres(value, unit), 1000)
-
-
 def seconds(value: Any, unit: str | None) -> float | None:
     return positive(value, _factor(_SECONDS, unit))
 
 
 def step_um(value: Any, unit: str | None) -> float | None:
-    """A distance between voxels. Its sign only tells which way the stage went."""
+    """Return a voxel's size in µm, or None for a placeholder. A minus sign is only the stage's direction."""
     step = micrometres(str(value).removeprefix("-"), unit)
     if step is None or not SMALLEST_STEP_UM <= step <= LARGEST_STEP_UM:
         return None

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from rltv_fiji.io.metadata import optics
-from rltv_fiji.io.metadata.optics import Stated
 from rltv_fiji.volume import Channel
 
 _CHANNEL = (
@@ -14,10 +13,9 @@ _CHANNEL = (
 _OBJECTIVE = ("LensNA", "Immersion", "ImmersionRefractiveIndex", "Manufacturer/Model")
 _CONFOCAL = "LaserScanningConfocalMicroscopy"
 
-Fields = Mapping[str, str | None]
-
 
 def channels_from_xml(information: Element) -> tuple[Channel, ...]:
+    """Read the channels from the element Metadata/Information of a CZI."""
     objectives = information.findall("Instrument/Objectives/Objective")
     used = {reference.get("Id") for reference in information.iterfind("Image//ObjectiveRef")}
     objectives = [one for one in objectives if one.get("Id") in used] or objectives
@@ -30,16 +28,15 @@ def channels_from_xml(information: Element) -> tuple[Channel, ...]:
 
 
 def channels_from_pairs(pairs: Mapping[str, str]) -> tuple[Channel, ...]:
-    """Bio-Formats numbers a key's occurrences, not the channels, so a list with gaps needs care."""
+    """Read the channels from Info's pairs, in which Bio-Formats numbers occurrences and not channels."""
 
     def listed(key: str) -> list[str]:
-        key = f"Information|Image|Channel|{key.replace('/', '|')}"
-        return [value for name, value in pairs.items() if name.partition(" #")[0] == key]
+        return [value for name, value in fields.items() if name.partition(" #")[0] == f"Image/Channel/{key}"]
 
-    shared = {
-        key: pairs.get(f"Information|Instrument|Objective|{key.replace('/', '|')}") for key in _OBJECTIVE
-    }
-    shared["RefractiveIndex"] = pairs.get("Information|Image|RefractiveIndex")
+    own = (name for name in pairs if name.startswith("Information|"))
+    fields = {name.removeprefix("Information|").replace("|", "/"): pairs[name] for name in own}
+    shared = {key: fields.get(f"Instrument/Objective/{key}") for key in _OBJECTIVE}
+    shared["RefractiveIndex"] = fields.get("Image/RefractiveIndex")
     channels = [dict(shared) for _ in listed("Id")]
     modes = listed("AcquisitionMode")
     scanned = [c for c, mode in zip(channels, modes, strict=False) if mode == _CONFOCAL]
@@ -53,29 +50,22 @@ def channels_from_pairs(pairs: Mapping[str, str]) -> tuple[Channel, ...]:
     return tuple(_channel(fields, "ImageJ Info: CZI") for fields in channels)
 
 
-def _channel(fields: Fields, source: str) -> Channel:
-    def stated(field: str, key: str) -> Stated:
-        return Stated(field, fields.get(key), f"{source} {key}")
-
-    mode = fields.get("AcquisitionMode") or ""
+def _channel(fields: Mapping[str, str | None], source: str) -> Channel:
+    name, mode = fields.get("Name") or "", fields.get("AcquisitionMode") or ""
     if (fields.get("ChannelType") or "").startswith("AiryScan"):
         mode = ""  # it is listed as confocal, but its PSF is not that of its wide pinhole
-    pinhole = [stated("pinhole_au", "PinholeSizeAiry")] if mode == _CONFOCAL else []  # a camera's says 1
-    found = optics.collect(
-        Stated("microscope", optics.MICROSCOPES.get(mode), f"{source} AcquisitionMode"),
-        stated("na", "LensNA"),
-        stated("immersion_index", "RefractiveIndex"),
-        stated("immersion_index", "ImmersionRefractiveIndex"),
-        *optics.from_immersion(fields.get("Immersion"), f"{source} Immersion"),
-        *optics.from_objective(fields.get("Manufacturer/Model"), f"{source} objective"),
-        stated("excitation_nm", "ExcitationWavelength"),
-        stated("emission_nm", "EmissionWavelength"),
-        *optics.from_band(
-            optics.filter_band(fields.get("DetectionWavelength/Ranges")), f"{source} detection"
-        ),
-        *pinhole,
-    )
-    name = fields.get("Name") or ""
-    terms = [mode, fields.get("IlluminationType"), fields.get("ContrastMethod")]
-    transmitted = optics.is_transmitted(terms) or optics.names_transmitted_detector(name)
-    return Channel(name, optics.hex_color(fields.get("Color")), found, transmitted)
+    found = optics.OpticsBuilder()
+    found.add("microscope", optics.MICROSCOPES.get(mode), f"{source} AcquisitionMode")
+    found.add("na", fields.get("LensNA"), f"{source} LensNA")
+    for key in ("RefractiveIndex", "ImmersionRefractiveIndex"):
+        found.add("immersion_index", fields.get(key), f"{source} {key}")
+    found.add_immersion(fields.get("Immersion"), f"{source} Immersion")
+    found.add_objective(fields.get("Manufacturer/Model"), f"{source} objective")
+    found.add("excitation_nm", fields.get("ExcitationWavelength"), f"{source} ExcitationWavelength")
+    found.add("emission_nm", fields.get("EmissionWavelength"), f"{source} EmissionWavelength")
+    found.add_band(optics.filter_band(fields.get("DetectionWavelength/Ranges")), f"{source} detection")
+    if mode == _CONFOCAL:  # a camera's channel states a pinhole of 1
+        found.add("pinhole_au", fields.get("PinholeSizeAiry"), f"{source} PinholeSizeAiry")
+    transmitted = optics.is_transmitted(mode, fields.get("IlluminationType"), fields.get("ContrastMethod"))
+    transmitted |= optics.names_transmitted_detector(name)
+    return Channel(name, optics.hex_color(fields.get("Color")), found.build(), transmitted)
