@@ -17,6 +17,7 @@ import numpy as np
 from rltv_fiji.commands.run import load, run_command
 from rltv_fiji.commands.table import Command
 from rltv_fiji.errors import InputError, RltvError
+from rltv_fiji.io.suffixes import PathLike
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Outcome
 from rltv_fiji.settings.base import Settings
@@ -26,7 +27,6 @@ from rltv_fiji.volume import Volume
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-PathLike = str | os.PathLike[str]
 StoredSettings = PathLike | Outcome | Settings | Mapping[str, Any] | None
 Progress = Callable[[float, str], object] | bool | None
 Cancel = Callable[[], bool] | None
