@@ -12,9 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from rltv_fiji.errors import InputError
 
 
-def option(default: Any, label: str, help: str, *, advanced: bool = False, name: str | None = None) -> Any:
-    """Declare a field. `...` makes it required, and `name` replaces its name outside Python."""
-    return Field(default, title=label, description=help, alias=name, json_schema_extra={"advanced": advanced})
+def option(
+    default: Any, label: str, help: str, *,
+    advanced: bool = False, name: str | None = None, automatic: bool = False, folder: bool = False,
+) -> Any:  # fmt: skip
+    """Declare a field of a settings model. The default `...` makes it required; `Option` has the rest."""
+    traits: dict[str, Any] = {"advanced": advanced, "automatic": automatic, "folder": folder}
+    return Field(default, title=label, description=help, alias=name, json_schema_extra=traits)
 
 
 Positive = Annotated[float, Field(gt=0)]
@@ -46,7 +50,9 @@ class Option:
     choices: tuple[str, ...]
     default: Any  # None means automatic, or taken from the file
     required: bool
-    advanced: bool
+    advanced: bool  # front ends show it apart from the main options
+    automatic: bool  # if left out, it is chosen by analysing the image
+    folder: bool  # the path may name a folder as well as a file
 
 
 class Settings(BaseModel):
@@ -70,7 +76,7 @@ class Settings(BaseModel):
 
     @classmethod
     def options(cls) -> list[Option]:
-        """The model's own fields first, then those it inherits."""
+        """Describe the model's own fields first, then those it inherits."""
         return list(cls._described())
 
     @classmethod
@@ -81,14 +87,14 @@ class Settings(BaseModel):
         return [_describe(name, cls.model_fields[name]) for name in ordered]
 
     def changed(self) -> dict[str, Any]:
-        """The values that differ from the defaults, by option name."""
+        """Return the values that differ from the defaults, by option name."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def replace(self, **values: Any) -> Self:
         return self.build(self.model_dump(exclude_defaults=True) | values)
 
     def of_channel(self, field: str, channel: int, channel_count: int) -> Any:
-        """The value of a field that holds either one value for all channels or one for each."""
+        """Return a channel's value of a field that holds one value for all channels, or one for each."""
         value = getattr(self, field)
         if not isinstance(value, tuple):
             return value
@@ -121,7 +127,7 @@ class Settings(BaseModel):
 
 
 def _plain(value: Any, option: Option) -> Any:
-    """NumPy's values as Python's, and a choice however it was typed: RLTV, or 16 for '16'."""
+    """Convert NumPy's values to Python's, and accept a choice typed as RLTV, or as 16 for '16'."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return str(value).lower() if option.choices and isinstance(value, str | int) else value
 
@@ -140,12 +146,12 @@ def _describe(field: str, info: Any) -> Option:
         choices=tuple(dict.fromkeys(choices)),
         default=None if info.is_required() else info.default,
         required=info.is_required(),
-        advanced=info.json_schema_extra["advanced"],
+        **info.json_schema_extra,
     )
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
-    """A type annotation and every type inside it."""
+    """Yield a type annotation and every type inside it."""
     yield annotation
     arguments = get_args(annotation)
     for inner in arguments[:1] if get_origin(annotation) is Annotated else arguments:

@@ -13,12 +13,14 @@ class BatchSettings(DeconvolveSettings, WriteOptions):
     positional = ("sources", "psf", "output")
 
     sources: Path | tuple[Path, ...] = option(
-        ..., "Images", "Image files, folders of them, or patterns such as raw/*.czi and raw/**/*.tif."
-    )
+        ..., "Images", "Image files, folders of them, or patterns such as raw/*.czi and raw/**/*.tif.",
+        folder=True,
+    )  # fmt: skip
     psf: Path | tuple[Path, ...] | None = option(None, PSF.label, PSF.help)
     output: Path | None = option(
         None, "Output",
         "The folder for the results, or for one image the result's file. By default beside the images.",
+        folder=True,
     )  # fmt: skip
     choose: Literal["once", "each"] = option(
         "once", "Choose settings",

@@ -38,10 +38,12 @@ class MethodOptions(Settings):
         "Lambda",
         "Weight of total variation, typically 0.002 to 0.03. Automatic if left out.",
         name="lambda",
+        automatic=True,
     )
     iterations: Iterations | tuple[Iterations, ...] | None = option(
-        None, "Iterations", "Run exactly this many iterations, with no other stop. Automatic if left out."
-    )
+        None, "Iterations", "Run exactly this many iterations, with no other stop. Automatic if left out.",
+        automatic=True,
+    )  # fmt: skip
     stop: Literal["auto", "tau", "tau-minimum"] = option(
         "auto", "Stop",
         "When to stop if no count is given: auto where the estimated error is least, tau once τ is below "
@@ -59,6 +61,7 @@ class MethodOptions(Settings):
         None,
         "Roughness",
         "Weight of the curvature penalty of method auto. Automatic if left out.",
+        automatic=True,
         advanced=True,
     )
     temperature: ChannelWeights = option(
