@@ -18,12 +18,12 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import rltv_fiji
-from rltv_fiji.fiji.embedded import JAVA, add_commands
-from rltv_fiji.fiji.hosts import find_host
-from rltv_fiji.fiji.images import make_image
-from rltv_fiji.fiji.install import add_menu
-from rltv_fiji.fiji.jvm import IMAGEJ, fetch_jar, start_java
-from rltv_fiji.fiji.launch import open_main_window
+from rltv_fiji.fiji.bridge.embedded import JAVA
+from rltv_fiji.fiji.convert.images import make_image
+from rltv_fiji.fiji.setup.hosts import find_host
+from rltv_fiji.fiji.setup.install import add_menu
+from rltv_fiji.fiji.setup.jvm import IMAGEJ, fetch_jar, open_main_window, start_java
+from rltv_fiji.fiji.setup.register import add_commands
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.volume import Volume
 

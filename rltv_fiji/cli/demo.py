@@ -1,4 +1,4 @@
-"""The main job on a generated phantom, to see that an installation works."""
+"""Deconvolve a generated phantom, to show that an installation works."""
 
 from pathlib import Path
 
@@ -17,10 +17,8 @@ def demo(output: Path, overwrite: bool) -> None:
     with terminal_monitor() as monitor:
         made = rltv_fiji.simulate(snr=4).images
         recorded, truth, psf = made["simulated"], made["truth"], made["psf"]
-        command = COMMANDS["deconvolve"]
-        result = run_command(
-            command, {"image": recorded, "psf": psf, "truth": truth}, command.settings(), monitor
-        )
+        command, images = COMMANDS["deconvolve"], {"image": recorded, "psf": psf, "truth": truth}
+        result = run_command(command, images, command.settings(), monitor)
         restored = result.images["deconvolved"]
         comparison = rltv_fiji.compare(recorded, restored, truth)
         everything = Outcome(

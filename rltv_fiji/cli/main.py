@@ -23,7 +23,7 @@ class _Terminated(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
-        _own_the_process()
+        _configure_process()
     try:
         try:
             action, arguments = parse(sys.argv[1:] if argv is None else argv)
@@ -34,10 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at its exit
         return _PIPE_CLOSED
     except (Cancelled, KeyboardInterrupt) as stop:
-        line, status = (
-            "Cancelled.",
-            _SIGNALLED + (stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT),
-        )
+        number = stop.args[0] if isinstance(stop, _Terminated) else signal.SIGINT
+        line, status = "Cancelled.", _SIGNALLED + number
     except Exception as error:
         line, status = f"Error: {sentence(error)}", 1
     with suppress(OSError):  # the pipe or the terminal may be gone
@@ -45,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _own_the_process() -> None:
+def _configure_process() -> None:
+    """Change settings of the whole process, which is not done when other Python code calls `main`."""
     for stream in (sys.stdout, sys.stderr):  # a redirected Windows console has no τ
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # pyFFTW's adapters for SciPy and Dask take half a second to import, and nothing here uses them.

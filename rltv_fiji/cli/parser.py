@@ -23,41 +23,28 @@ TERMINAL = {name: command for name, command in COMMANDS.items() if name != "batc
         summary="Restore images, or folders of them, with a measured or a modelled PSF.",
     )
 }
-_FIJI = ("--fiji", {"type": Path, "metavar": "DIR", "help": "The folder of Fiji or ImageJ."})
-_OVERWRITE = ("--overwrite", {"action": "store_true", "help": "Replace output files that exist."})
-# What only a terminal can do: name -> summary, function, arguments.
-TOOLS: dict[str, tuple[str, str, list[tuple[str, dict[str, Any]]]]] = {
-    "demo": (
-        "Deconvolve a generated phantom, and draw it before and after.",
-        "cli.demo:demo",
-        [
-            (
-                "-o --output",
-                {"type": Path, "metavar": "DIR", "default": "rltv-demo", "help": "Where to write."},
-            ),
-            _OVERWRITE,
-        ],
-    ),
-    "gui": ("Start Fiji, or plain ImageJ, with the RL-TV menu.", "fiji.launch:gui", [_FIJI]),
-    "macro": (
-        "Run an ImageJ macro with the RL-TV commands.",
-        "fiji.launch:macro",
-        [
-            ("file", {"type": Path, "help": "The macro."}),
-            ("argument", {"nargs": "?", "default": "", "help": "What getArgument() returns."}),
-            _FIJI,
-        ],
-    ),
-    "install": (
-        "Add the RL-TV menu to a Fiji that is started by double-click.",
-        "fiji.launch:install",
-        [
-            ("directory", {"type": Path, "nargs": "?", "help": "The folder of Fiji or ImageJ."}),
-            ("--undo", {"action": "store_true", "help": "Remove the menu again."}),
-        ],
-    ),
-    "doctor": ("Say what was found of Java, Fiji, threads and memory.", "fiji.launch:doctor", []),
-}
+_FOLDER: dict[str, Any] = {"type": Path, "metavar": "DIR", "help": "The folder of Fiji or ImageJ."}
+# The commands that only a terminal has: name -> summary, function, and the arguments as argparse takes them.
+TOOLS: dict[str, tuple[str, str, dict[str, dict[str, Any]]]] = {
+    "demo": ("Deconvolve a generated phantom, and draw it before and after.", "cli.demo:demo", {
+        "-o --output": _FOLDER | {"default": "rltv-demo", "help": "Where to write."},
+        "--overwrite": {"action": "store_true", "help": "Replace output files that exist."},
+    }),
+    "gui": ("Start Fiji, or plain ImageJ, with the RL-TV menu.", "fiji.setup.launch:gui", {
+        "--fiji": _FOLDER,
+    }),
+    "macro": ("Run an ImageJ macro with the RL-TV commands.", "fiji.setup.launch:macro", {
+        "file": {"type": Path, "help": "The macro."},
+        "argument": {"nargs": "?", "default": "", "help": "What getArgument() returns."},
+        "--fiji": _FOLDER,
+    }),
+    "install": ("Add the RL-TV menu to a Fiji that is started by double-click.",
+                "fiji.setup.install:install", {
+        "directory": _FOLDER | {"nargs": "?"},
+        "--undo": {"action": "store_true", "help": "Remove the menu again."},
+    }),
+    "doctor": ("Say what was found of Java, Fiji, threads and memory.", "fiji.setup.doctor:doctor", {}),
+}  # fmt: skip
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,35 +53,35 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: Sequence[str]) -> tuple[Callable[..., int | None], dict[str, Any]]:
-    """The function to call, and its keywords."""
+    """Return the function that the command line asks for, and its keyword arguments."""
     name = next((n for n in (*TERMINAL, *TOOLS) if n.split() == list(argv[: len(n.split())])), None)
     if name is None:
-        _overview(argv)
+        _exit_with_overview(argv)
     rest = argv[len(name.split()) :]
     if name in TERMINAL:
-        arguments = vars(command_parser(TERMINAL[name]).parse_intermixed_args(rest))
+        arguments = vars(_command_parser(TERMINAL[name]).parse_intermixed_args(rest))
         return partial(resolve_name("rltv_fiji.cli.run:run"), TERMINAL[name]), arguments
     summary, function, declared = TOOLS[name]
     parser = _Parser(prog=f"rltv-fiji {name}", description=summary, allow_abbrev=False)
-    for flags, details in declared:
+    for flags, details in declared.items():
         parser.add_argument(*flags.split(), **details)
     arguments = vars(parser.parse_intermixed_args(rest))
     return resolve_name(f"rltv_fiji.{function}"), arguments
 
 
-def command_parser(command: Command) -> argparse.ArgumentParser:
-    """Values stay text for the settings to validate, and an option that is not given is left out."""
+def _command_parser(command: Command) -> argparse.ArgumentParser:
+    """The parser leaves values as text for the settings to validate, and omits options that are not given."""
     from rltv_fiji.settings.files import WriteOptions
 
     options = {option.field: option for option in command.settings.options() + WriteOptions.options()}
     sources, output = options.pop("sources", None), options.pop("output", None)
-    first = [
-        f"{w.name.upper()}{'...' * w.many}" if w.required else f"[{w.name.upper()}]"
-        for w in command.settings.inputs[:1]
-    ]
+    usage = "IMAGE... " if sources else ""
+    for first in command.settings.inputs[:1]:
+        name = first.name.upper() + ("..." if first.many else "")
+        usage = f"{name} " if first.required else f"[{name}] "
     parser = _Parser(
         prog=f"rltv-fiji {command.name}",
-        usage=" ".join(["%(prog)s", *(["IMAGE..."] if sources else first), "[options]"]),
+        usage=f"%(prog)s {usage}[options]",
         description=command.summary,
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
@@ -115,14 +102,9 @@ def command_parser(command: Command) -> argparse.ArgumentParser:
     parser.add_argument("-q", "--quiet", action="store_true", help="Show only warnings and errors.")
     advanced = parser.add_argument_group("advanced options")
     for option in options.values():
-        (advanced if option.advanced else parser).add_argument(
-            flag(option), dest=option.field, **_details(option)
-        )
+        group = advanced if option.advanced else parser
+        group.add_argument("--" + option.name.replace("_", "-"), dest=option.field, **_details(option))
     return parser
-
-
-def flag(option: "Option") -> str:
-    return "--" + option.name.replace("_", "-")
 
 
 def _details(option: "Option") -> dict[str, Any]:
@@ -143,21 +125,21 @@ def _help(text: str) -> str:
     return text.replace("%", "%%")
 
 
-def _overview(argv: Sequence[str]) -> NoReturn:
-    """Of all commands, or of the group that `argv` begins with, such as psf."""
+def _exit_with_overview(argv: Sequence[str]) -> NoReturn:
+    """List all commands, or the group that `argv` begins with, such as psf; or refuse an unknown one."""
     summaries = {name: c.summary for name, c in TERMINAL.items()} | {name: t[0] for name, t in TOOLS.items()}
     group = f"{argv[0]} " if argv and any(name.startswith(f"{argv[0]} ") for name in summaries) else ""
     listed = {name.removeprefix(group): text for name, text in summaries.items() if name.startswith(group)}
+    heading = "commands:" if group else "Deconvolution for 3D fluorescence microscopy.\n\ncommands:"
     parser = _Parser(
         prog=f"rltv-fiji {group}".strip(),
         usage="%(prog)s COMMAND [options]",
-        description="Deconvolution for 3D fluorescence microscopy.\n\n" * (not group)
-        + "\n".join(["commands:", *(f"  {name:13}{summary}" for name, summary in listed.items())]),
+        description="\n".join([heading, *(f"  {name:13}{summary}" for name, summary in listed.items())]),
         epilog="'%(prog)s COMMAND --help' lists a command's options.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"rltv-fiji {__version__}")
-    words = parser.parse_known_args(argv[bool(group) :] or ["--help"])[1]
+    words = parser.parse_known_args((argv[1:] if group else argv) or ["--help"])[1]
     if words == [] or words[0].startswith("-"):
         parser.error("the command must come first")
     parser.error(f"there is no command '{group}{words[0]}'")

@@ -19,7 +19,8 @@ _PRINTED_OF_SUMMARY = ("file", "scene", "status", "output", "iterations", "secon
 
 
 def run(command: Command, settings: str | None = None, quiet: bool = False, **given: Any) -> int:
-    # A list of one is a single value.
+    """Run a command with the parsed arguments, and return the exit status."""
+    # An option that can be repeated but was given once is a single value.
     given = {
         name: value[0] if isinstance(value, list) and len(value) == 1 else value
         for name, value in given.items()
@@ -51,17 +52,12 @@ def _run_on_files(command: Command, values: dict[str, Any], quiet: bool) -> int:
 def _run_and_save(command: Command, values: dict[str, Any], quiet: bool) -> None:
     images = {wanted.name: values.pop(wanted.name, None) for wanted in command.settings.inputs}
     output = Path(values.pop("output")) if "output" in values else None
-    writing = WriteOptions.build(
-        {name: values.pop(name) for name in WriteOptions.model_fields if name in values}
-    )
-    inputs = [
-        Path(p) for paths in images.values() if paths for p in (paths if isinstance(paths, list) else [paths])
-    ]
+    writing = WriteOptions.build({key: values.pop(key) for key in WriteOptions.model_fields if key in values})
+    lists = (given if isinstance(given, list) else [given] for given in images.values() if given)
+    inputs = [Path(name) for names in lists for name in names]
     settings = command.settings.build(values)
-    key = command.image or command.name.split()[-1]
-    path = output or (
-        inputs[0].with_name(f"{image_stem(inputs[0])}_{key}.tif") if inputs else Path(f"{key}.tif")
-    )
+    name = f"{command.image or command.name.split()[-1]}.tif"
+    path = output or (inputs[0].with_name(f"{image_stem(inputs[0])}_{name}") if inputs else Path(name))
     if output or command.image:
         check_destination(path, bool(command.image), writing, inputs)
     with terminal_monitor(quiet) as monitor:

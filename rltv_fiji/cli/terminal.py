@@ -24,15 +24,11 @@ def terminal_monitor(quiet: bool = False) -> Iterator[Monitor]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    columns = (
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
+    label = TextColumn("{task.description}", markup=False)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), label
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=1)
-        yield Monitor(lambda fraction, label: bar.update(task, completed=fraction, description=label), say)
+        yield Monitor(lambda fraction, words: bar.update(task, completed=fraction, description=words), say)
 
 
 def print_table(table: Table) -> None:

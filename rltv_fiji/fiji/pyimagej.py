@@ -3,22 +3,23 @@
 from dataclasses import replace
 from typing import Any, cast
 
-import jpype
+import scyjava
 
 from rltv_fiji import api
 from rltv_fiji.commands.table import COMMANDS
 from rltv_fiji.errors import InputError, RltvError
-from rltv_fiji.fiji.embedded import JAVA, Commands, add_commands
-from rltv_fiji.fiji.images import Look, make_image
-from rltv_fiji.fiji.labelled import dataset_as_xarray, dataset_like, xarray_like
-from rltv_fiji.fiji.windows import Window
+from rltv_fiji.fiji.bridge.embedded import JAVA
+from rltv_fiji.fiji.convert.datasets import dataset_as_xarray, dataset_like, xarray_like
+from rltv_fiji.fiji.convert.images import Look, make_image
+from rltv_fiji.fiji.convert.windows import Window
+from rltv_fiji.fiji.setup.register import LatestCommand, add_commands
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.report.deconvolution import Deconvolution
 
-_IMAGE_PLUS, _DATASET = "ij.ImagePlus", "net.imagej.Dataset"
+_IMAGE_PLUS, _DATASET, _ANY_IMAGEJ2_IMAGE = "ij.ImagePlus", "net.imagej.Dataset", "net.imglib2.Interval"
 
 
-def register(ij: Any) -> Commands:
+def register(ij: Any) -> LatestCommand:
     """Add the RL-TV commands to a gateway, so that `ij.IJ.run` and `ij.py.run_macro` reach them.
 
     ImageJ does not say why a command failed. Call `check()` on what this returns to get the error,
@@ -50,9 +51,7 @@ def deconvolve(
     """
     if image is None:
         raise InputError("The image is None, which ImageJ returns for a file that it cannot open.")
-    if not (
-        hasattr(image, "dims") or _is_java(image, _IMAGE_PLUS) or _is_java(image, "net.imglib2.Interval")
-    ):
+    if not (hasattr(image, "dims") or _is_java(image, _IMAGE_PLUS) or _is_java(image, _ANY_IMAGEJ2_IMAGE)):
         raise InputError(
             f"The image must be an ImagePlus, a Dataset or an xarray, not {type(image).__name__}; "
             "rltv_fiji.deconvolve takes arrays and files."
@@ -64,14 +63,14 @@ def deconvolve(
         Window(JAVA, image).require_clear_axes(axes)
     images = {name: _from_java(one) for name, one in given.items()} | {"image": _from_java(image, axes)}
     outcome = cast(Deconvolution, api.run(command, images, chosen, progress, cancel))
-    result = _like(image, outcome)
+    result = _same_kind(image, outcome)
     return (result, outcome) if full_output else result
 
 
 def _from_java(image: Any, axes: str | None = None) -> Any:
     if isinstance(image, list | tuple):
         return [_from_java(one) for one in image]
-    if not isinstance(image, jpype.JObject):
+    if not scyjava.isjava(image):
         return image
     if _is_java(image, _IMAGE_PLUS):
         return Window(JAVA, image).snapshot(axes)
@@ -85,7 +84,7 @@ def _from_java(image: Any, axes: str | None = None) -> Any:
     )
 
 
-def _like(image: Any, outcome: Deconvolution) -> Any:
+def _same_kind(image: Any, outcome: Deconvolution) -> Any:
     result = outcome.images["deconvolved"]
     result = replace(result, name=f"{result.name}_deconvolved")
     if _is_java(image, _IMAGE_PLUS):
@@ -96,9 +95,7 @@ def _like(image: Any, outcome: Deconvolution) -> Any:
 
 
 def _is_java(value: Any, name: str) -> bool:
-    if not isinstance(value, jpype.JObject):
-        return False
     try:
-        return isinstance(value, JAVA.type(name))
+        return scyjava.isjava(value) and scyjava.jinstance(value, name)
     except TypeError:  # plain ImageJ has no Datasets
         return False

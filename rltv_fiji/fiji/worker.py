@@ -1,4 +1,4 @@
-"""The process that the installed menu starts for one command: `python -m rltv_fiji.fiji.worker TITLE`."""
+"""The process that the installed menu starts for one command. Installed jars hold this module's name."""
 
 import os
 import sys
@@ -16,8 +16,8 @@ def main() -> None:
     # pyFFTW's adapters for SciPy and Dask are slow to import, and no command uses them.
     sys.modules.setdefault("pyfftw.interfaces", ModuleType("pyfftw.interfaces"))
 
+    from rltv_fiji.fiji.bridge.remote import Disconnected, RemoteJava
     from rltv_fiji.fiji.menu import execute
-    from rltv_fiji.fiji.remote import Disconnected, RemoteJava
 
     java = RemoteJava(source, sink)
     with suppress(Disconnected):

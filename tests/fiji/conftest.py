@@ -10,9 +10,10 @@ from scipy.ndimage import gaussian_filter
 
 import rltv_fiji
 from rltv_fiji.errors import RltvError
-from rltv_fiji.fiji.hosts import find_runtime, has_display
-from rltv_fiji.fiji.jvm import IMAGEJ, fetch_jar
+from rltv_fiji.fiji.setup.hosts import find_runtime, has_display
+from rltv_fiji.fiji.setup.jvm import IMAGEJ, fetch_jar
 from tests.conftest import skip_outside_ci
+from tests.fiji.build_classes import compile_classes
 from tests.fiji.hosting import Hosted
 
 VOXEL = (0.2, 0.08, 0.08)
@@ -78,8 +79,8 @@ def host(request, tmp_path):
 
 
 DESKS = [
-    pytest.param((kind, route), id=f"{kind}-{route}", marks=[pytest.mark.imagej2] * (kind == "imagej2"))
-    for kind in ("plain", "imagej2")
+    pytest.param((kind, route), id=f"{kind}-{route}", marks=marks)
+    for kind, marks in {"plain": (), "imagej2": pytest.mark.imagej2}.items()
     for route in ("in-process", "installed")
 ]
 
@@ -102,11 +103,21 @@ def pytest_collection_modifyitems(items):
     items[:] = filter(is_wanted, items)
 
 
+@pytest.fixture(scope="session")
+def classes(ij_jar, tmp_path_factory):
+    """Compiled from the Java source. The tests that start `rltv-fiji` itself run the shipped ones."""
+    if not shutil.which("javac"):
+        skip_outside_ci("No Java compiler: install a JDK, for example with 'apt install default-jdk'.")
+    folder = tmp_path_factory.mktemp("classes")
+    compile_classes(folder)
+    return folder
+
+
 @pytest.fixture(scope="session", params=DESKS)
-def desk(request, display, tmp_path_factory):
+def desk(request, display, classes, tmp_path_factory):
     kind, route = request.param
     home = tmp_path_factory.mktemp("imagej")
-    hosted = Hosted(route, make_host(kind, request, home), display | private_home(home))
+    hosted = Hosted(route, make_host(kind, request, home), display | private_home(home), classes)
     yield hosted
     hosted.stop()
 

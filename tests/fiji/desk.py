@@ -63,11 +63,15 @@ class Dialog:
             assert self[name] == value
         return self
 
-    def press(self, label):
+    def buttons_beside(self, name):
+        parts = self.field(name).getParent().getComponents()
+        return [str(part.getLabel()) for part in parts if isinstance(part, jpype.JClass("java.awt.Button"))]
+
+    def press(self, label, closes=True):
         buttons = (part for part in _parts(self.window) if isinstance(part, jpype.JClass("java.awt.Button")))
         button = next(button for button in buttons if str(button.getLabel()).strip() == label)
         _fire(button, button.getActionCommand())
-        if label not in ("Preview", "Help"):
+        if closes:
             until(lambda: not self.window.isVisible(), "the dialog to close")
 
     @property

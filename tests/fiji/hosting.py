@@ -15,16 +15,17 @@ import pytest
 _desk = None
 
 
-def start(route, folder, environment):
+def start(route, folder, environment, classes=None):
     global _desk
     os.environ.update(environment)
-    from rltv_fiji.fiji.embedded import add_commands
-    from rltv_fiji.fiji.hosts import find_host
-    from rltv_fiji.fiji.install import add_menu
-    from rltv_fiji.fiji.jvm import start_java
-    from rltv_fiji.fiji.launch import open_main_window
+    from rltv_fiji.fiji.bridge import java
+    from rltv_fiji.fiji.setup.hosts import find_host
+    from rltv_fiji.fiji.setup.install import add_menu
+    from rltv_fiji.fiji.setup.jvm import open_main_window, start_java
+    from rltv_fiji.fiji.setup.register import add_commands
     from tests.fiji.desk import Desk
 
+    java.CLASSES = classes or java.CLASSES
     if route == "installed":
         add_menu(find_host(folder))
     host = find_host(folder)

@@ -118,7 +118,7 @@ def test_preview_restores_the_selection_and_leaves_nothing_behind(desk, files):
     cell = desk.open(files / "cell.tif")
     dialog = open_dialog(desk).fill({"psf:0": "psf.tif"} | FIELDS)
     cell.setRoi(4, 6, 24, 20)  # the dialog does not block ImageJ
-    dialog.press("Preview")
+    dialog.press("Preview", closes=False)
     preview, part = desk.image("RL-TV Preview: before | after"), blurred_points()[:, 6:26, 4:28]
     np.testing.assert_array_equal(pixels(preview)[..., -24:], restored(part))
     assert np.corrcoef(pixels(preview)[..., :24].ravel(), part.ravel())[0, 1] == pytest.approx(1)
@@ -163,7 +163,7 @@ def test_all_that_the_recorder_holds_replays_though_other_commands_ran_meanwhile
     desk.dismiss()
     desk.image("cell-1.tif")
     desk.finish("Duplicate...")
-    dialog.press("Preview")
+    dialog.press("Preview", closes=False)
     desk.image("RL-TV Preview: before | after")
     run_dialog(desk, dialog)
     recorded = "\n".join(lines())
@@ -228,7 +228,15 @@ def test_batch_takes_a_folder_in_and_a_folder_out(desk, files):
     for seed in range(2):
         save_stack(files / "in" / f"cell {seed}.tif", blurred_points(seed=seed))
     paths = {"sources": str(files / "in"), "psf": str(files / "psf.tif"), "output": str(files / "out")}
-    run_dialog(desk, open_dialog(desk, "RL-TV Batch").fill(FIELDS | paths), "RL-TV Batch")
+    dialog = open_dialog(desk, "RL-TV Batch")
+    assert [dialog.buttons_beside(name) for name in paths] == [
+        ["File...", "Folder..."], ["File..."], ["File...", "Folder..."]
+    ]  # fmt: skip
+    assert dialog.words.count("empty: automatic") == 2  # Lambda and Iterations
+    dialog.press("Folder...", closes=False)
+    desk.choose_file(files / "in")
+    until(lambda: Path(dialog["sources"]) == files / "in", "the folder in its field")
+    run_dialog(desk, dialog.fill(FIELDS | paths), "RL-TV Batch")
     rltv_fiji.deconvolve_files(sources=files / "in", psf=files / "psf.tif", output=files / "python", **FIXED)
     for name in ("cell 0_deconvolved.tif", "cell 1_deconvolved.tif"):
         np.testing.assert_array_equal(

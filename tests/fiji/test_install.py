@@ -1,15 +1,21 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 
 import rltv_fiji
+from rltv_fiji.cli.main import main
 from rltv_fiji.errors import RltvError
-from rltv_fiji.fiji import hosts, launch
-from rltv_fiji.fiji.install import add_menu, worker_command
+from rltv_fiji.fiji.bridge.java import CLASSES
+from rltv_fiji.fiji.setup import hosts
+from rltv_fiji.fiji.setup.doctor import doctor
+from rltv_fiji.fiji.setup.install import add_menu, install, worker_command
+from tests.fiji.build_classes import DIGEST
 from tests.fiji.conftest import FIXED, make_host, private_home
 
 
@@ -41,22 +47,22 @@ def contents(folder):
 def test_install_adds_one_file_can_be_repeated_and_can_be_undone(home):
     fiji = lay_out_fiji(home / "Downloads" / "fiji-linux64" / "Fiji.app")
     before = contents(fiji)
-    assert launch.install(None, False) == 0
+    assert main(["install"]) == 0
     after = contents(fiji)
     assert [path.name for path in after.keys() - before.keys()] == ["RLTV_Fiji.jar"]
-    launch.install(fiji, False)
+    install(fiji, False)
     assert contents(fiji) == after
-    launch.install(fiji, True)
+    install(fiji, True)
     assert contents(fiji) == before
-    assert launch.install(fiji, True) == 0
+    assert main(["install", str(fiji), "--undo"]) == 0
 
 
 def test_a_missing_or_wrong_fiji_is_explained(home):
     with pytest.raises(RltvError, match=r"No Fiji or ImageJ was found.*FIJI_HOME"):
-        launch.install(None, False)
+        install(None, False)
     lay_out_fiji(home / "Fiji.app")
     with pytest.raises(RltvError, match="is not a Fiji"):
-        launch.install(home / "Pictures", False)
+        install(home / "Pictures", False)
 
 
 def test_the_bundle_of_a_mac_stands_for_the_folder_around_it(home):
@@ -91,16 +97,16 @@ def test_on_a_mac_the_menu_starts_python_on_its_own_processor(monkeypatch):
 
 
 def test_doctor_gives_remedies(home, capsys, monkeypatch):
-    launch.doctor()
+    doctor()
     said = capsys.readouterr().out
     assert all(word in said for word in ("Threads", "Memory", "Java", "none found", "FIJI_HOME"))
     host = hosts.find_host(lay_out_fiji(home / "Fiji"))
     add_menu(host)
-    launch.doctor()
+    doctor()
     assert "served by this Python" in capsys.readouterr().out
     add_menu(host, str(home / "moved" / "python"))
     monkeypatch.setattr(hosts, "_java_homes", lambda host: ())
-    assert launch.doctor() == 1
+    assert doctor() == 1
     said = capsys.readouterr().out
     assert "has gone; run 'rltv-fiji install' again" in said
     assert "No Java was found; install Java" in said
@@ -114,9 +120,24 @@ def start_imagej(folder, display, *arguments):
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
 
 
-def test_an_imagej_started_by_itself_gives_the_numbers_of_python(request, display, tmp_path, files):
+def test_the_shipped_classes_are_those_of_the_source_and_load_in_java_8(classes):
+    assert (CLASSES / DIGEST).read_text() == (classes / DIGEST).read_text(), (
+        "run python -m tests.fiji.build_classes"
+    )
+    assert contents(CLASSES).keys() == contents(classes).keys()
+    assert {path.read_bytes()[6:8] for path in CLASSES.rglob("*.class")} == {(52).to_bytes(2)}
+
+
+@pytest.mark.parametrize("jar", [None, "RLTV_Fiji-0.1.jar"])
+def test_an_imagej_started_by_itself_gives_the_numbers_of_python(
+    request, display, tmp_path, files, monkeypatch, jar
+):
     folder = make_host("plain", request, tmp_path)
-    launch.install(folder, False)
+    if jar:  # as version 0.1 installed it, for a Python that is named "python" on the PATH
+        shutil.copy(Path(__file__).with_name(jar), folder / "plugins" / "RLTV_Fiji.jar")
+        monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    else:
+        install(folder, False)
     (macro := tmp_path / "job.ijm").write_text("""
         folder = getArgument();
         open(folder + "/cell.tif");
@@ -139,12 +160,13 @@ def test_a_python_that_has_moved_gets_a_message_and_stops_the_macro(request, dis
     (macro := tmp_path / "job.ijm").write_text('run("RL-TV Model PSF", "na=1");\nprint("went on");')
     script = f"""
 import jpype
-from rltv_fiji.fiji.hosts import find_host
-from rltv_fiji.fiji.jvm import start_java
+from rltv_fiji.fiji.setup.hosts import find_host
+from rltv_fiji.fiji.setup.jvm import start_java
 start_java(find_host({str(folder)!r}), headless=True)
 print(jpype.JClass("ij.IJ").runMacroFile({str(macro)!r}))
 """
     environment = os.environ | private_home(tmp_path)
     ran = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, timeout=200)
     assert b"run 'rltv-fiji install' again" in ran.stderr
+    assert b"-moved-" in ran.stderr
     assert b"went on" not in ran.stdout

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from rltv_fiji.fiji import launch
+from rltv_fiji.fiji.setup import launch
 from tests.conftest import ROOT
 from tests.fiji.conftest import FIXED_OPTIONS, blurred_points, private_home, restored, save_stack
 from tests.fiji.desk import until

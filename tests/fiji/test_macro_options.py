@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.fiji.macro_options import compose, parse, run_line, to_texts, to_values
+from rltv_fiji.fiji.macro.options import compose, parse, run_line, to_texts, to_values
 from rltv_fiji.settings.deconvolve import DeconvolveSettings
 
 

@@ -1,5 +1,6 @@
 """`run(...)` in a real ImageJ, on both routes."""
 
+import json
 import os
 import threading
 import time
@@ -12,7 +13,7 @@ import tifffile
 
 import rltv_fiji
 from rltv_fiji.commands.table import COMMANDS
-from rltv_fiji.fiji.spill import spill_folder
+from rltv_fiji.fiji.convert.spill import spill_folder
 from rltv_fiji.io.read import read_volume
 from rltv_fiji.io.write import write_volume
 from rltv_fiji.settings.files import ReadOptions
@@ -124,6 +125,19 @@ def test_iterates_tau_and_picking_another_iterate(desk, files):
     assert "cell_iterates-1" not in desk.titles
 
 
+@only("in-process")
+@in_imagej
+def test_an_iterate_carries_the_count_of_each_channel_whatever_its_label_says(desk, files):
+    stacks = np.stack([blurred_points(seed=seed) for seed in range(3)], 1)
+    desk.open(save_stack(files / "three.tif", stacks, "ZCYX"))
+    desk.macro(run_line(files, "method=rl channels=1,3 iterations=2,9,4 keep_every=1"))
+    iterates = desk.image("three_iterates")
+    iterates.setProperty("Info", str(iterates.getInfoProperty()).replace('"iteration ', '"step '))
+    desk.macro('selectImage("three_iterates"); run("RL-TV Use Iterate", "frame=3");')
+    assert desk.current.getTitle() == "three_iteration_3"
+    assert json.loads(str(desk.current.getStringProperty("rltv_fiji_settings")))["iterations"] == [2, 0, 3]
+
+
 @in_imagej
 def test_every_pixel_type_and_virtual_stacks(desk, files):
     stack = blurred_points()
@@ -203,6 +217,16 @@ def test_an_error_is_a_sentence_and_stops_the_macro(desk, files):
     assert "neither the title" in desk.macro_error('run("RL-TV Deconvolve", "psf=nowhere");')
     assert "emission_nm" in desk.macro_error('run("RL-TV Deconvolve");')
     assert desk.titles == ["cell.tif"]
+
+
+@in_imagej
+def test_a_full_heap_is_explained(desk, files):
+    """A single plane is larger than the heap, so that even a virtual stack does not help."""
+    tifffile.imwrite(files / "huge.tif", shape=(11_000, 11_000), dtype=np.float32)
+    opened = f'run("RL-TV Open LSM/TIFF", "path=[{files.as_posix()}/huge.tif]");'
+    assert "ImageJ's memory is full" in desk.macro_error(opened)
+    (virtual_stack,) = spill_folder().iterdir()
+    virtual_stack.unlink()  # later tests share this folder
 
 
 def start_long_job(desk, files):

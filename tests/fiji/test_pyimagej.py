@@ -165,7 +165,7 @@ def test_the_headless_example(fiji_home, files, tmp_path):
     # With Java running, pyimagej downloads nothing.
     offline = """
 import runpy, sys
-from rltv_fiji.fiji import hosts, jvm
+from rltv_fiji.fiji.setup import hosts, jvm
 jvm.start_java(hosts.find_host(), headless=True)
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0])

@@ -14,7 +14,7 @@ import zarr
 from PIL import Image
 
 from rltv_fiji.errors import InputError
-from rltv_fiji.fiji.hosts import find_runtime
+from rltv_fiji.fiji.setup.hosts import find_runtime
 from rltv_fiji.io.atomic import staged
 from rltv_fiji.io.read import read_settings, read_volume
 from rltv_fiji.io.write import create_output, write_volume

@@ -1,0 +1,1 @@
+"""Macro options, the Recorder, and macros that run with no display."""

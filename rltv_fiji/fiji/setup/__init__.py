@@ -1,0 +1,1 @@
+"""Finding Fiji and Java, starting them, and adding the menu."""

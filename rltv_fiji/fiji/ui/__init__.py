@@ -1,0 +1,1 @@
+"""Dialogs, the preview, progress and result windows."""
