@@ -17,12 +17,12 @@ _PATH_SEPARATOR = " | "
 _UNKNOWN, _NOT_NEEDED = "?", "-"  # what a list shows in the place of a value
 
 
-class Stated(NamedTuple):
+class StatedValue(NamedTuple):
     text: str  # the value as a field shows it; empty where the image says nothing
     note: str  # where it came from, or what is missing
 
 
-def add_field(form: Form, option: Option, given: Sequence[str], stated: Stated | None) -> None:
+def add_field(form: Form, option: Option, given: Sequence[str], stated: StatedValue | None) -> None:
     """Add a field that shows the given texts, or else the image's own value, or else the default."""
     value = _PATH_SEPARATOR.join(given) or (stated and stated.text) or _default_text(option)
     if option.kind is bool:
@@ -36,7 +36,7 @@ def add_field(form: Form, option: Option, given: Sequence[str], stated: Stated |
         form.text(option.name, option.label, value)
 
 
-def read_field(form: Form, option: Option, stated: Stated | None) -> list[str]:
+def read_field(form: Form, option: Option, stated: StatedValue | None) -> list[str]:
     """Return the field's macro texts. The image's own value gives none, so a recording suits other files."""
     value = form.value(option.name)
     if stated:
@@ -47,7 +47,7 @@ def read_field(form: Form, option: Option, stated: Stated | None) -> list[str]:
     return [path.strip() for path in value.split(_PATH_SEPARATOR)] if many else [value]
 
 
-def stated_values(window: Window) -> dict[str, Stated]:
+def stated_values(window: Window) -> dict[str, StatedValue]:
     """Return the voxel size and the optics of an image, by option name."""
     steps = [_word(step) for step in window.voxel_size_um]
     if window.slices == 1 and not window.frames_may_be_slices:
@@ -79,11 +79,11 @@ def _fill_placeholders(typed: str) -> str:
     return ", ".join(filler if word == _NOT_NEEDED else word for word in words)
 
 
-def _stated(words: Sequence[str], source: str, prefix: str = "") -> Stated:
+def _stated(words: Sequence[str], source: str, prefix: str = "") -> StatedValue:
     if set(words) <= {_UNKNOWN, _NOT_NEEDED}:
-        return Stated("", f"{prefix}not stated in the image")
+        return StatedValue("", f"{prefix}not stated in the image")
     note = f"{prefix}{_UNKNOWN} is not stated in the image" if _UNKNOWN in words else source
-    return Stated(", ".join(words), note)
+    return StatedValue(", ".join(words), note)
 
 
 def _optical_word(optics: Optics | None, name: str) -> str:

@@ -11,13 +11,13 @@ from rltv_fiji.errors import Cancelled
 from rltv_fiji.fiji.bridge.java import Java
 from rltv_fiji.monitor import Message, Monitor
 
-Value = TypeVar("Value")
+Returned = TypeVar("Returned")
 _POLL_S = 0.05
 
 
 def run_job(
-    java: Java, title: str, work: Callable[[Monitor], Value], abandoned: Callable[[], bool] = lambda: False
-) -> Value:
+    java: Java, title: str, work: Callable[[Monitor], Returned], abandoned: Callable[[], bool] = lambda: False
+) -> Returned:
     """Return what `work` returns. Esc or `abandoned` raises `Cancelled` at once, and stops the work soon."""
     ij = java.type("ij.IJ")
     ij.resetEscape()
@@ -25,7 +25,7 @@ def run_job(
     messages: deque[Message] = deque()
     progress = deque([(0.0, "")], maxlen=1)
     monitor = Monitor(lambda *state: progress.append(state), messages.append, stop.is_set)
-    future: Future[Value] = Future()
+    future: Future[Returned] = Future()
 
     def run() -> None:
         try:
