@@ -10,7 +10,7 @@ from rltv_fiji.engine.solvers import SolverPool
 from rltv_fiji.engine.targets import Target
 from rltv_fiji.engine.tiles import Tile
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.repair.correction import Window
+from rltv_fiji.restore.repair.correction import Part
 from rltv_fiji.restore.stack import StackResult, restore_stack
 from rltv_fiji.restore.survey import Survey, survey_stack
 from rltv_fiji.restore.treatment import Treatment
@@ -33,7 +33,7 @@ class Task:
     def run(self, monitor: Monitor, solvers: SolverPool, threads: int, more_to_come: bool) -> StackResult:
         monitor = monitor.part(0, 1, self.label)
         monitor.progress(0)
-        window, kept = Window(self.read(), self.tile.corner, self.tile.core_in_window), list[int]()
+        window, kept = Part(self.read(), self.tile.corner, self.tile.core_in_window), list[int]()
         if treatment := self.treatment:
             geometry, settings = treatment.geometry(window.pixels.shape), treatment.settings
             with (

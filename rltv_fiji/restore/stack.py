@@ -10,7 +10,7 @@ from rltv_fiji.methods import METHODS
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.checks import saturation_level
 from rltv_fiji.restore.loop import KeepIterate, Problem, Step
-from rltv_fiji.restore.repair.correction import Window, corrected
+from rltv_fiji.restore.repair.correction import Part, corrected
 from rltv_fiji.restore.survey import Survey
 from rltv_fiji.restore.treatment import Treatment
 from rltv_fiji.volume import Stack
@@ -35,7 +35,7 @@ class StackResult:
 
 
 def restore_stack(
-    window: Window,
+    window: Part,
     survey: Survey,
     treatment: Treatment,
     monitor: Monitor,

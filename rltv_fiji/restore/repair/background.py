@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rltv_fiji.restore.repair.correction import Correction, Window
+from rltv_fiji.restore.repair.correction import Correction, Part
 from rltv_fiji.volume import Stack
 
 
@@ -12,6 +12,6 @@ from rltv_fiji.volume import Stack
 class BackgroundRemoval(Correction):
     level: float
 
-    def put_back(self, result: Stack, recorded: Window) -> None:
+    def put_back(self, result: Stack, recorded: Part) -> None:
         result -= np.float32(self.level)
         np.maximum(result, 0, out=result)

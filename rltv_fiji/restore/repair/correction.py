@@ -10,16 +10,16 @@ from rltv_fiji.compute.geometry import EVERYTHING, Region
 from rltv_fiji.volume import Pixels, Stack
 
 
-class Window(NamedTuple):
+class Part(NamedTuple):
     """The recorded pixels of a stack, or of a part of it such as a tile with its overlap."""
 
     pixels: Stack
     corner: Sequence[int] = (0, 0, 0)  # where its first voxel lies in the stack
     core: Region = EVERYTHING  # the part of `pixels` that is measured and returned
 
-    def only_core(self) -> "Window":
+    def only_core(self) -> "Part":
         corner = [first + (part.start or 0) for first, part in zip(self.corner, self.core, strict=True)]
-        return Window(self.pixels[self.core], corner)
+        return Part(self.pixels[self.core], corner)
 
 
 class Correction:
@@ -29,11 +29,11 @@ class Correction:
         """Return the corrected pixels of the part that begins at `corner`. `pixels` must stay as it is."""
         return pixels
 
-    def put_back(self, result: Stack, recorded: Window) -> None:
+    def put_back(self, result: Stack, recorded: Part) -> None:
         """Change in place the restored pixels of the part `recorded`."""
 
 
-def corrected(window: Window, corrections: Sequence[Correction]) -> Stack:
+def corrected(window: Part, corrections: Sequence[Correction]) -> Stack:
     pixels = window.pixels
     for correction in corrections:
         pixels = correction.apply(pixels, window.corner)
@@ -57,4 +57,4 @@ class CorrectedStack:
 
     def __getitem__(self, key: Any) -> Stack:
         corner = [part.start or 0 for part in np.index_exp[key]]
-        return corrected(Window(self.stack[key], (*corner, 0, 0)[:3]), self.corrections)
+        return corrected(Part(self.stack[key], (*corner, 0, 0)[:3]), self.corrections)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from rltv_fiji.restore.repair.correction import Correction, Window
+from rltv_fiji.restore.repair.correction import Correction, Part
 from rltv_fiji.volume import Pixels, Stack
 
 _MOST_ZEROS = 0.002  # among the recorded pixels; with more, a zero may be a count of no photons
@@ -35,7 +35,7 @@ class Margins(Correction):
             filled[z] = np.pad(window[nearest][boxes[nearest]], padding, "symmetric")
         return filled
 
-    def put_back(self, result: Stack, recorded: Window) -> None:
+    def put_back(self, result: Stack, recorded: Part) -> None:
         for z, box in enumerate(self._within(result, recorded.corner)):
             restored = result[z][box].copy()
             result[z] = recorded.pixels[z]
