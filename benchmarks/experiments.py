@@ -13,12 +13,12 @@ from rltv_fiji.commands.simulate import CONFOCAL, VOXEL_SIZE_UM, blur, photons_f
 from rltv_fiji.psf.model import Model
 from rltv_fiji.psf.psf import Psf
 from rltv_fiji.restore.auto.chi_squared import chi_squared, search_temperature
+from rltv_fiji.restore.levels import measure
 from rltv_fiji.restore.loop import Problem, in_grey_levels, iterate
 from rltv_fiji.restore.measures import errors_against
 from rltv_fiji.restore.noise.denoise import denoise_stack
 from rltv_fiji.restore.noise.detector import estimate_detector
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import measure
 from rltv_fiji.volume import Optics
 
 BIORAD_VOXEL_UM = (0.4, 0.1247, 0.1247)

@@ -13,9 +13,9 @@ from rltv_fiji.compute.solver import free_device_bytes
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.levels import measure
 from rltv_fiji.restore.loop import Problem, iterate, richardson_lucy
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import measure
 
 RLTV = Recipe(lambda_=0.002, iterations=10)
 

@@ -14,12 +14,12 @@ class Method:
     summary: str  # continues a sentence of the help that begins with the method's name
     weights: tuple[str, ...] = ()  # the options that weigh its penalties; they are chosen if left out
     adaptive: bool = False  # whether it also repairs hot pixels and holds an even background
-    _tune: str = "auto.choose:least_error"
+    _tune: str = "auto.least_error:least_error"
     _restore: str = "loop:richardson_lucy"
 
     @property
     def tune(self) -> Callable[..., Any]:
-        """The function that chooses what the user left out, from a `restore.auto.choose.Tuning`."""
+        """The function that chooses what the user left out, from a `restore.auto.tuning.Tuning`."""
         return resolve_name(f"rltv_fiji.restore.{self._tune}")
 
     @property
@@ -32,5 +32,5 @@ METHODS = {
     "auto": Method("chooses the regularisers from the image", ("lambda_", "roughness"), adaptive=True),
     "rl": Method("is plain Richardson-Lucy"),
     "rltv": Method("adds total variation", ("lambda_",)),
-    "map": Method("adds maximum entropy", ("temperature",), _tune="auto.choose:chi_squared_rule"),
+    "map": Method("adds maximum entropy", ("temperature",), _tune="auto.chi_squared:chi_squared_rule"),
 }

@@ -45,6 +45,9 @@ class Monitor:
     def progress(self, fraction: float, label: str = "") -> None:
         """Report how much of this part is done. Raises `Cancelled` once the caller asks to stop."""
         self.on_progress(self._overall(fraction), self._subject + label)
+        self.check_cancelled()
+
+    def check_cancelled(self) -> None:
         if self.cancelled():
             raise Cancelled
 

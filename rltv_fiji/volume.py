@@ -56,6 +56,7 @@ class Channel:
     color: tuple[int, int, int] | None = None
     optics: Optics = Optics()
     transmitted: bool = False  # transmitted light, such as DIC, and not fluorescence
+    not_restored: str = ""  # in a result, why this channel is as it was recorded
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import signal
 
 from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.levels import measure
 from rltv_fiji.restore.loop import Problem
-from rltv_fiji.restore.survey import measure
 
 VOXEL = (0.2, 0.08, 0.08)
 

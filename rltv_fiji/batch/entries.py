@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+import numpy as np
+
 from rltv_fiji.batch.finding import names_one_file, result_names
-from rltv_fiji.batch.receipts import SharedChoice, digest, fingerprint, read_receipt, receipt_path
+from rltv_fiji.batch.receipts import digest, fingerprint, read_receipt, receipt_path
+from rltv_fiji.engine.choice import SharedChoice
 from rltv_fiji.errors import Cancelled, InputError, sentence
 from rltv_fiji.io.read import files_of, list_scenes, read_volume
 from rltv_fiji.io.suffixes import image_suffix
@@ -49,7 +52,7 @@ class Entry:
             "scene": self.scene,
             "status": self.status.value,
             "output": self.output.name if finished else None,
-            **{name: self.figures.get(name) for name in ("iterations", "seconds")},
+            **{name: self.figures.get(name) for name in ("iterations", "seconds", "not_restored")},
             "chosen_on": self.shared.chosen_on if self.shared and finished else None,
             "warnings": self.figures.get("warnings"),
             "message": self.message,
@@ -114,10 +117,17 @@ def outputs_of(output: Path, settings: BatchSettings) -> list[Path]:
     return [output, *(beside(output, ending) for ending in endings)]
 
 
+def _has_widefield_model(image: Volume, settings: BatchSettings) -> bool:
+    kinds = np.ravel(settings.microscope or [channel.optics.microscope for channel in image.channels])
+    return not settings.psf and image.stack_shape[0] > 1 and "widefield" in kinds.tolist()
+
+
 def compare_with_receipt(entry: Entry, job: str, settings: BatchSettings) -> None:
     """Skip what is finished. What this very job left incomplete is made again; all else needs `overwrite`."""
     assert entry.image
     entry.job = digest(job, [fingerprint(file) for file in files_of(entry.image)], entry.scene)
+    if _has_widefield_model(entry.image, settings):  # version 0.1 scaled those results by the stack's size
+        entry.job = digest(entry.job, "scaled by the optics")
     receipt, outputs = read_receipt(entry.output), outputs_of(entry.output, settings)
     same_job = receipt is not None and receipt.job == entry.job
     intact = receipt is not None and entry.output.exists() and fingerprint(entry.output) == receipt.result

@@ -6,14 +6,14 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from rltv_fiji.batch.entries import Entry, Status, outputs_of
 from rltv_fiji.batch.receipts import Receipt, digest, fingerprint, receipt_path
 from rltv_fiji.engine.job import Results, of_channel, restore_image, value_range
-from rltv_fiji.engine.plan import Plan, PsfCache, frames_of
+from rltv_fiji.engine.plan import Plan
+from rltv_fiji.engine.stacks import PsfCache, frames_of
 from rltv_fiji.engine.targets import Target
 from rltv_fiji.engine.workers import Workers
 from rltv_fiji.errors import RltvError
@@ -24,7 +24,7 @@ from rltv_fiji.io.write import check_space
 from rltv_fiji.monitor import Message, Monitor
 from rltv_fiji.report.deconvolution import describe
 from rltv_fiji.report.save import beside, writers_for
-from rltv_fiji.settings.batch import BatchSettings
+from rltv_fiji.settings.batch import BatchSettings, as_paths
 from rltv_fiji.volume import Volume
 
 
@@ -46,8 +46,7 @@ def restore_file(
         voxels = len(frames_of(image, settings)) * math.prod(image.shape[1:])
         check_space(output.absolute(), voxels * (4 if settings.bits == "32" else 6))
         target = Target(_draft(folder, output if settings.bits == "32" else beside(output, "floats.tif")))
-        locked = settings.replace(**shared.values) if shared else settings
-        plan, results = restore_image(image, psfs, truth, locked, target, workers, monitor)
+        plan, results = restore_image(image, psfs, truth, settings, target, workers, monitor, shared)
         ranges = [value_range(of_channel(results, channel)) for channel in range(image.shape[1])]
         target.pixels.set_display_ranges(ranges)
 
@@ -60,6 +59,7 @@ def restore_file(
         entry.figures = {
             "iterations": counts[0] if len(counts) == 1 else "; ".join(map(str, counts)),
             "seconds": round(time.perf_counter() - began, 2),
+            "not_restored": "; ".join(f"channel {channel + 1}" for channel in plan.unrestored),
             "warnings": " ".join(message.text for message in messages if message.warning),
         }
         if entry.job:
@@ -73,7 +73,12 @@ def restore_file(
 
 def inputs_of(entry: Entry, settings: BatchSettings) -> list[Path]:
     """The files that none of an entry's outputs may replace."""
-    return [entry.path, *(files_of(entry.image) if entry.image else ()), *settings.other_inputs]
+    return [
+        entry.path,
+        *(files_of(entry.image) if entry.image else ()),
+        *settings.other_inputs,
+        *as_paths(settings.reference),
+    ]
 
 
 def _write_the_rest(
@@ -89,11 +94,8 @@ def _write_the_rest(
     """Draft the table, the settings file, and what else is made from the finished floats."""
     assert target.file
     pixels = (read_volume(target.file) if _reads_result(settings) else plan.blank_result()).pixels
-    if shared := entry.shared:  # its trials explain the values that this file was given
-        tried = {c: replace(own, trials=shared.trials.get(c, ())) for c, own in plan.treatments.items()}
-        plan = replace(plan, treatments=tried)
     outcome = describe(plan, results, pixels, target, psfs)
-    outcome.messages, outcome.chosen_on = messages, shared.chosen_on if shared else ""
+    outcome.messages = messages
     writers = writers_for(outcome, entry.output, settings)
     for path in outputs_of(entry.output, settings):
         if path in writers and (draft := _draft(target.file.parent, path)) != target.file:

@@ -2,35 +2,24 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from rltv_fiji.engine.choice import SharedChoice
 from rltv_fiji.io.atomic import write_errors
 from rltv_fiji.monitor import Message
-from rltv_fiji.restore.recipe import Trial
-from rltv_fiji.settings.batch import BatchSettings, portable
-from rltv_fiji.version import __version__
+from rltv_fiji.settings.batch import BatchSettings, as_paths, portable
 
+_COMPARABLE_SINCE = "0.1.0"  # the oldest version whose results a batch can still be continued from
 _MOST_HASHED = 2**25
-
-
-@dataclass(frozen=True)
-class SharedChoice:
-    """The automatic choice that all files of a group get."""
-
-    values: dict[str, Any]  # of the options that were chosen
-    chosen_on: str  # names the file or files
-    messages: list[Message]  # what was logged while choosing
-    trials: dict[int, tuple[Trial, ...]] = field(default_factory=dict)  # by channel; receipts hold none
 
 
 class Receipt(BaseModel):
     """The fields' names are those of the stored file."""
 
-    job: str  # a digest of the input, the PSFs, the settings and the program's version
+    job: str  # a digest of the input, the PSFs and the settings
     result: str  # the result's fingerprint
     row: dict[str, Any]  # its figures in the summary
     lock: dict[str, Any] = {}  # this and the rest are its `SharedChoice`
@@ -66,9 +55,9 @@ def read_receipt(output: Path) -> Receipt | None:
 
 
 def job_digest(settings: BatchSettings) -> str:
-    """Hash the version, the settings and the PSF files, to detect stale results."""
-    files = [fingerprint(path) for path in settings.other_inputs]
-    return digest(__version__, portable(settings), settings.bits, settings.choose, files)
+    """Hash the settings and the files that they name, to detect stale results."""
+    files = [fingerprint(path) for path in (*settings.other_inputs, *as_paths(settings.reference))]
+    return digest(_COMPARABLE_SINCE, portable(settings), settings.bits, settings.choose, files)
 
 
 def digest(*values: Any) -> str:

@@ -10,7 +10,7 @@ from rltv_fiji.batch.one_file import restore_file
 from rltv_fiji.batch.receipts import job_digest
 from rltv_fiji.batch.shared_choice import form_groups, reopen_strays, share_choice
 from rltv_fiji.engine.lanes import side_by_side
-from rltv_fiji.engine.plan import PsfCache
+from rltv_fiji.engine.stacks import PsfCache
 from rltv_fiji.engine.workers import Workers, open_workers
 from rltv_fiji.errors import Cancelled
 from rltv_fiji.io.atomic import staged

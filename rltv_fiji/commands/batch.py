@@ -7,7 +7,7 @@ from rltv_fiji.batch.entries import Entry, Status, outputs_of
 from rltv_fiji.batch.finding import RESULT, find_images, names_one_file
 from rltv_fiji.batch.one_file import inputs_of, restore_file
 from rltv_fiji.batch.run import SUMMARY, BatchRun
-from rltv_fiji.engine.plan import PsfCache
+from rltv_fiji.engine.stacks import PsfCache
 from rltv_fiji.engine.workers import open_workers
 from rltv_fiji.errors import InputError
 from rltv_fiji.io.atomic import staged

@@ -1,7 +1,7 @@
 """Deconvolve a volume, and give back the result with its τ table, plots and iterates."""
 
 from rltv_fiji.engine.job import restore_image
-from rltv_fiji.engine.plan import PsfCache
+from rltv_fiji.engine.stacks import PsfCache
 from rltv_fiji.engine.targets import Target
 from rltv_fiji.engine.workers import open_workers
 from rltv_fiji.monitor import Monitor
@@ -17,7 +17,13 @@ def deconvolve(
     psf: list[Volume],
     truth: Volume | None = None,
 ) -> Deconvolution:
+    return deconvolve_with(settings, monitor, image, PsfCache(psf), truth)
+
+
+def deconvolve_with(
+    settings: DeconvolveSettings, monitor: Monitor, image: Volume, psfs: PsfCache, truth: Volume | None
+) -> Deconvolution:
     target = Target()
     with open_workers(settings, monitor) as workers:
-        plan, results = restore_image(image, PsfCache(psf), truth, settings, target, workers, monitor)
-    return describe(plan, results, target.pixels, target, psf)
+        plan, results = restore_image(image, psfs, truth, settings, target, workers, monitor)
+    return describe(plan, results, target.pixels, target, psfs.given)

@@ -47,6 +47,7 @@ def _properties(image: Volume) -> Iterator[tuple[str, Any]]:
         yield "saturates at", int(image.saturation)
     for number, channel in enumerate(image.channels, 1):
         kind = "transmitted light" if channel.transmitted else ""
+        kind = f"not restored: {channel.not_restored}" if channel.not_restored else kind
         if words := ", ".join(filter(None, (channel.name, kind))):
             yield f"channel {number}", words
 

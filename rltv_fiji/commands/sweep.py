@@ -1,14 +1,12 @@
 """Restore one stack with each of a list of λ or T values, to choose among them."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from rltv_fiji.commands.deconvolve import deconvolve
+from rltv_fiji.commands.deconvolve import deconvolve_with
 from rltv_fiji.commands.measures import errors, pick_stack, quality
 from rltv_fiji.commands.simulate import blur
 from rltv_fiji.engine.memory import free_bytes
+from rltv_fiji.engine.stacks import PsfCache
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.outcome import Curve, Outcome, Plot, Row, Table
@@ -47,22 +45,21 @@ def sweep(
     if not detector.reliable:
         monitor.warn(f"χ² cannot be trusted: {detector.reason}.")
 
-    inputs: dict[str, Any] = {
-        "image": Volume.from_array(recorded, voxel_size_um=voxel),
-        "psf": [Volume.from_array(kernel, voxel_size_um=voxel)],
-        "truth": None if known is None else Volume.from_array(known),
-    }
+    stack, cache = Volume.from_array(recorded, voxel_size_um=voxel), PsfCache([])
+    cache.remember(stack, {0: psfs[channel]}, [])
+    inputs = stack, cache, None if known is None else Volume.from_array(known)
     fixed = settings.model_dump(include={"iterations", "denoise", "classic", *ComputeOptions.model_fields})
     first_error = np.nan if known is None else errors(recorded, recorded, known)["mse"]
     results = np.empty((len(values), 1, *recorded.shape), np.float32)
     rows, histories = list[Row](), list[Row]()
     for index, value in enumerate(values):
         part = monitor.part(index / len(values), (index + 1) / len(values), f"{symbol} {value:g}")
-        quiet = replace(part, on_message=lambda message: None, log=[])  # each run would say the same
-        run = deconvolve(DeconvolveSettings.build(fixed | {"method": method, name: value}), quiet, **inputs)
+        own = DeconvolveSettings.build(fixed | {"method": method, name: value})
+        run = deconvolve_with(own, part.silenced(), *inputs)  # each run would log the same
         results[index, 0] = run.image
         history = [{name: value} | _measures(row, first_error) for row in run.history]
         fit = blur(results[index, 0], kernel, "wrap" if settings.classic else "edge")
+        fit *= 1 if settings.classic else psfs[channel].light  # χ² ignores the constant that this shifts
         rows.append(history[-1] | {"chi2": chi_squared(recorded, fit, detector)})
         histories += history
 

@@ -40,19 +40,24 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """With true edges the estimate reaches half a PSF beyond the field in y and x. In z it reaches a few
-    planes beyond, and the outermost repeat as far as the PSF sees. A periodic estimate is the field."""
+    """Where the estimate lies. A periodic one is the field.
+
+    With true edges it reaches half a PSF beyond the field in y and x, or `widest_margin` if that is less. In
+    z it reaches a few planes beyond, and the outermost repeat as far as the PSF sees.
+    """
 
     field: Shape
     psf: NDArray[np.float32]  # odd sizes, centred
     periodic: bool = False
+    widest_margin: int | None = None  # in y and x
 
     @cached_property
     def margin(self) -> Shape:
         if self.periodic:
             return (0, 0, 0)
         half_z, half_y, half_x = (size // 2 for size in self.psf.shape)
-        return (int(np.ceil(half_z * _AXIAL_SHARE)), half_y, half_x)
+        widest = self.widest_margin or max(half_y, half_x)
+        return (int(np.ceil(half_z * _AXIAL_SHARE)), min(half_y, widest), min(half_x, widest))
 
     @cached_property
     def shape(self) -> Shape:
@@ -74,7 +79,11 @@ class Geometry:
     @cached_property
     def lengths(self) -> Shape:
         """The lengths of the transforms along y and x."""
-        return self.field[1:] if self.periodic else tuple(fast_length(size) for size in self.shape[1:])
+        if self.periodic:
+            return self.field[1:]
+        # Light from the margin's far side must not wrap around into the field.
+        sides = zip(self.field[1:], self.margin[1:], self.psf.shape[1:], strict=True)
+        return tuple(fast_length(size + margin + taps // 2) for size, margin, taps in sides)
 
     @cached_property
     def slab_planes(self) -> int:
@@ -93,19 +102,25 @@ class Geometry:
         if self.periodic:
             rows, columns = (np.zeros(size, np.intp) for size in self.shape[1:])
             return Coverage(np.ones((self.shape[0], 1, 1), np.float32), rows, columns)
-        table, classes = self.psf[::-1, ::-1, ::-1].astype(np.float64), []
-        for axis, (size, taps) in enumerate(zip(self.field, self.psf.shape, strict=True)):
-            # Position p is seen through the taps from p - size + 1 to p: a difference of running sums.
-            position = np.arange(size + taps - 1)
-            windows = np.stack([(position - size + 1).clip(0), (position + 1).clip(max=taps)])
-            if axis:
-                windows, class_of = np.unique(windows, axis=1, return_inverse=True)
-                classes.append(class_of.ravel())
-            sums = np.insert(table.cumsum(axis), 0, 0, axis)
-            table = sums.take(windows[1], axis) - sums.take(windows[0], axis)
-            if not axis:
-                table = np.add.reduceat(table, np.unique(self.source_planes, return_index=True)[1])
-        return Coverage(table.astype(np.float32), *classes)
+        # Position p is seen through the taps from p - size + 1 to p: a difference of running sums.
+        windows, classes = [], []
+        for size, taps, margin in zip(
+            self.field, self.psf.shape, (len(self.psf) // 2, *self.margin[1:]), strict=True
+        ):
+            position = np.arange(taps // 2 - margin, size + taps // 2 + margin)
+            windows.append(np.stack([(position - size + 1).clip(0), (position + 1).clip(max=taps)]))
+        for axis in (1, 2):
+            windows[axis], class_of = np.unique(windows[axis], axis=1, return_inverse=True)
+            classes.append(class_of.ravel())
+
+        def summed(values: NDArray[np.floating], axis: int, window: NDArray[np.intp]) -> NDArray[np.float64]:
+            sums = np.insert(values.cumsum(axis, np.float64), 0, 0, axis)
+            return sums.take(window[1], axis) - sums.take(window[0], axis)
+
+        firsts = np.unique(self.source_planes, return_index=True)[1]
+        along_z = np.add.reduceat(summed(self.psf[::-1, ::-1, ::-1], 0, windows[0]), firsts)
+        table = [summed(summed(plane, 0, windows[1]), 1, windows[2]).astype(np.float32) for plane in along_z]
+        return Coverage(np.array(table), *classes)
 
     def wrapped_psf(self, plane: int) -> NDArray[np.float32]:
         """One plane of the PSF on the transform's grid, with its centre at the origin."""

@@ -35,7 +35,8 @@ class Weights(NamedTuple):
     roughness: Real
     temperature: Real
     log_unit: Real  # of the intensity at which the entropy term vanishes
-    damping: Real  # the share of the full step that is taken
+    length: Real  # the step's length, where RL's own is 1
+    pedestal: Real  # the light under the estimate; a voxel brighter than this needs no longer step than RL's
     momentum: Real
     floor: Real  # the light that is held as even background
     per_z: Real  # the x pixel over the z step
@@ -106,9 +107,10 @@ def _with_entropy(excess: Real, value: Real, weights: Weights) -> Real:
 @inlined
 def _advance(root: Real, excess: Real, divergence: Real, bending: Real, weights: Weights) -> Real:
     """o·r / (1 - λ·div), where the roughness penalty lifts dips and lowers peaks."""
-    push = -weights.damping * weights.roughness * bending
-    factor = max(ONE + weights.damping * excess, f32(1e-4))
-    denominator = max(ONE - weights.damping * weights.tv * divergence, _LEAST_DENOMINATOR)
+    step = min(weights.length, ONE + weights.pedestal / (root * root + _FAINTEST))
+    push = -step * weights.roughness * bending
+    factor = max(ONE + step * excess, f32(1e-4))
+    denominator = max(ONE - step * weights.tv * divergence, _LEAST_DENOMINATOR)
     lifted = root * root * (root + max(push, ZERO))
     value = lifted * factor / (denominator * (root + max(-push, ZERO)) + _NO_GRADIENT)
     return max(value, _FAINTEST) if root > ZERO else ZERO

@@ -5,19 +5,22 @@ from functools import partial
 
 import numpy as np
 
+from rltv_fiji.engine.choice import SharedChoice
 from rltv_fiji.engine.layout import fit_into_memory, task_bytes
 from rltv_fiji.engine.memory import room_in_process
-from rltv_fiji.engine.plan import Place, Plan, PsfCache, make_plan, survey_of
+from rltv_fiji.engine.plan import Plan, make_plan
+from rltv_fiji.engine.stacks import Place, PsfCache, reading
 from rltv_fiji.engine.targets import Target
 from rltv_fiji.engine.task import Task
 from rltv_fiji.engine.workers import Workers
 from rltv_fiji.errors import InputError
-from rltv_fiji.monitor import Monitor
+from rltv_fiji.monitor import Message, Monitor
 from rltv_fiji.psf.select import about_channel
 from rltv_fiji.restore.loop import Step
-from rltv_fiji.restore.stack import StackResult
+from rltv_fiji.restore.stack import StackResult, repairs_of
 from rltv_fiji.restore.stopping import Stop
-from rltv_fiji.restore.survey import Survey
+from rltv_fiji.restore.survey import Survey, survey_stack
+from rltv_fiji.restore.treatment import Treatment
 from rltv_fiji.settings.deconvolve import DeconvolveSettings
 from rltv_fiji.volume import LazyStack, Volume
 
@@ -34,12 +37,13 @@ def restore_image(
     target: Target,
     workers: Workers,
     monitor: Monitor,
+    shared: SharedChoice | None = None,
 ) -> tuple[Plan, Results]:
     """Fill the target. Return the plan, and the result of each stack in order, copied channels included."""
     if truth and truth.shape != image.shape:
         raise InputError(f"The truth's shape {truth.shape} is not the image's {image.shape} (T, C, Z, Y, X).")
-    planned = 0.25 if settings.left_to_choose() else 0.02  # of the progress bar
-    planning = partial(make_plan, image, psfs, settings)
+    planned = 0.25 if settings.left_to_choose() and not shared else 0.02  # of the progress bar
+    planning = partial(make_plan, image, psfs, settings, shared)
     plan = workers.call(planning, monitor.part(0, planned), on_files=bool(target.file))
     room = room_in_process(None) if settings.scheduler else workers.room
     workers = workers.beside(target.reserve(plan, room, monitor))
@@ -83,7 +87,9 @@ class _Job:
         return dict(sorted(results.items()))
 
     def _survey(self, places: list[Place], monitor: Monitor) -> None:
-        works = [partial(_survey, self.plan.image, place, self.plan.settings) for place in places]
+        works = [
+            partial(_survey, self.plan.image, place, self.plan.treatments[place.channel]) for place in places
+        ]
         surveys = self.workers.each(works, monitor, on_files=bool(self.target.file))
         self.plan.surveys.update(zip(places, surveys, strict=True))
 
@@ -131,8 +137,9 @@ class _Job:
         return [_joined(results[start : start + count]) for start in range(0, len(results), count)]
 
 
-def _survey(image: Volume, place: Place, settings: DeconvolveSettings, monitor: Monitor) -> Survey:
-    return survey_of(image, place, settings, monitor)[0]
+def _survey(image: Volume, place: Place, treatment: Treatment, monitor: Monitor) -> Survey:
+    with reading(image, place, monitor) as stack:
+        return replace(survey_stack(stack, treatment), blocks=None)
 
 
 def _joined(tiles: list[StackResult]) -> StackResult:
@@ -143,7 +150,6 @@ def _joined(tiles: list[StackResult]) -> StackResult:
         tiles[0],
         value_range=value_range(tiles),
         steps=[Step(*sums) for sums in np.sum([tile.steps for tile in tiles], axis=0).tolist()],
-        hot=sum(tile.hot for tile in tiles),
         brightest=brightest,
         saturated=sum(tile.saturated for tile in tiles if tile.brightest == brightest),
     )
@@ -159,6 +165,8 @@ def of_channel(results: Results, channel: int) -> list[StackResult]:
 
 def _log(plan: Plan, results: Results, monitor: Monitor) -> None:
     """Write a few lines for each channel, however many time points it has."""
+    for channel, reason in plan.unrestored.items():
+        monitor.say(Message(f"Channel {channel + 1} is not restored: {reason}.", channel in plan.treatments))
     for channel in plan.treatments:
         own, part = of_channel(results, channel), about_channel(monitor, channel, plan.image.shape[1])
         if clipped := sum(result.saturated for result in own):
@@ -168,8 +176,8 @@ def _log(plan: Plan, results: Results, monitor: Monitor) -> None:
                 f"{clipped:,} voxel(s) ({share:.2g}%) are saturated at {level:g}. Their true "
                 "brightness is lost, so the result is not quantitative near them."
             )
-        if hot := sum(result.hot for result in own):
-            part.note(f"Replaced {hot:,} hot pixel(s), too narrow to be light, from their neighbours.")
+        for sentence in repairs_of(own):
+            part.note(sentence)
         counts = [result.iteration for result in own]
         if len(lines := {result.stop_line for result in own}) == 1:
             part.note(lines.pop())

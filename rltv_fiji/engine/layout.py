@@ -39,7 +39,7 @@ def fit_into_memory(plan: Plan, workers: Workers, with_truth: bool, monitor: Mon
                 )
         return ""
 
-    halos = np.max([[0] * 3, *(halo_for(t.psf.kernel, t.recipe) for t in plan.treatments.values())], axis=0)
+    halos = np.max([halo_for(own.psf, own.recipe) for own in plan.treatments.values()], axis=0)
     grid = _WAVELET_GRID if settings.denoise else 1
     axes = tuple(Axis(*pair, settings.classic, grid) for pair in zip(shape, halos.tolist(), strict=True))
     large_plane = shape[0] == 1 and math.prod(shape) > 4 * math.prod(_PLANE_TILE)
@@ -60,10 +60,8 @@ def fit_into_memory(plan: Plan, workers: Workers, with_truth: bool, monitor: Mon
 def task_bytes(plan: Plan, window: Shape, threads: int, with_truth: bool) -> int:
     """The peak memory of a task whose tile has this shape, on the host."""
     settings, item_bytes, voxels = plan.settings, plan.image.pixels.dtype.itemsize, math.prod(window)
-    if not plan.treatments:
-        return voxels * (item_bytes + 4)
-    # A task holds its pixels, their corrected copy, the last task's pixels, and the result.
-    each = 3 * item_bytes + 4
+    # A task holds its pixels, their corrected copy as floats, the last task's pixels, and the result.
+    each = 2 * item_bytes + 4 + 4
     each += 4 * (settings.stop == "tau-minimum") + 8 * with_truth + _DENOISING_BYTES * settings.denoise
     if settings.device != "cpu":
         return voxels * (each + 8)
@@ -72,4 +70,4 @@ def task_bytes(plan: Plan, window: Shape, threads: int, with_truth: bool) -> int
 
 
 def _geometries(plan: Plan, window: Shape) -> list[Geometry]:
-    return [treatment.geometry(window) for treatment in plan.treatments.values()]
+    return [own.psf.geometry(window, own.recipe.classic) for own in plan.treatments.values()]

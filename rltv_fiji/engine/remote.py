@@ -15,8 +15,8 @@ from filelock import FileLock
 
 from rltv_fiji.compute.geometry import Region
 from rltv_fiji.engine.lanes import Work
-from rltv_fiji.engine.plan import Place
 from rltv_fiji.engine.solvers import SolverPool
+from rltv_fiji.engine.stacks import Place
 from rltv_fiji.engine.targets import Target
 from rltv_fiji.engine.task import Task
 from rltv_fiji.errors import Cancelled, InputError, RltvError

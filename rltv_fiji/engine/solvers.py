@@ -27,7 +27,15 @@ class SolverPool:
         self, geometry: Geometry, device: str, threads: int, more_to_come: bool
     ) -> Iterator[Solver | None]:
         """Lend a solver. A large last stack gets None, so that the loop makes one and can free it early."""
-        key = (geometry.field, geometry.psf.shape, geometry.psf.tobytes(), geometry.periodic, device, threads)
+        key = (
+            geometry.field,
+            geometry.psf.shape,
+            geometry.psf.tobytes(),
+            geometry.periodic,
+            geometry.margin,
+            device,
+            threads,
+        )
         with self._lock:
             found = next((index for index, idle in enumerate(self._idle) if idle.key == key), None)
             lent = None if found is None else self._idle.pop(found)

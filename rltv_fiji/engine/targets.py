@@ -16,7 +16,8 @@ import psutil
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.geometry import Region, Shape
-from rltv_fiji.engine.plan import Place, Plan
+from rltv_fiji.engine.plan import Plan
+from rltv_fiji.engine.stacks import Place
 from rltv_fiji.io.atomic import write_errors
 from rltv_fiji.io.write import Output, create_output
 from rltv_fiji.monitor import Monitor

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
-from rltv_fiji.engine.plan import Place, named_errors
 from rltv_fiji.engine.solvers import SolverPool
+from rltv_fiji.engine.stacks import Place, named_errors
 from rltv_fiji.engine.targets import Target
 from rltv_fiji.engine.tiles import Tile
 from rltv_fiji.monitor import Monitor
@@ -35,14 +35,17 @@ class Task:
         monitor.progress(0)
         window, kept = Part(self.read(), self.tile.corner, self.tile.core_in_window), list[int]()
         if treatment := self.treatment:
-            geometry, settings = treatment.geometry(window.pixels.shape), treatment.settings
+            geometry, settings = (
+                treatment.psf.geometry(window.pixels.shape, treatment.recipe.classic),
+                treatment.settings,
+            )
             with (
                 named_errors(self.label),
                 solvers.lend(geometry, settings.device, threads, more_to_come) as solver,
             ):
                 image, result = restore_stack(
                     window,
-                    self.survey or survey_stack(window.pixels, settings)[0],
+                    self.survey or survey_stack(window.pixels, treatment),
                     treatment,
                     monitor,
                     threads=threads,

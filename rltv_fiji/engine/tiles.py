@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltv_fiji.compute.geometry import Region, Shape
+from rltv_fiji.psf.psf import Psf
 from rltv_fiji.restore.recipe import Recipe
 from rltv_fiji.volume import Pixels, Stack
 
@@ -126,16 +127,17 @@ class Tiling:
         )
 
 
-def halo_for(psf: Stack, recipe: Recipe) -> list[int]:
+def halo_for(psf: Psf, recipe: Recipe) -> list[int]:
     """How many voxels deep a tile's edge disturbs it: more with more iterations, and with a wider PSF.
 
     The factors are measured; they keep the seams of dense objects below 1% of the peak.
     """
     depth = recipe.iterations / (1 if recipe.momentum and not recipe.classic else 3)
     growth = float(np.clip((depth / 30) ** 0.37, 1, 2.5)) * (1.5 if recipe.classic else 1)
-    halos = []
-    for axis, size in enumerate(psf.shape):
-        profile = psf.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.float64)
+    # Haze from further away than twice the margin is smooth enough for the margin to stand in for it.
+    kernel, halos = psf.within([2 * margin for margin in psf.geometry((1, 1, 1)).margin]).kernel, []
+    for axis, size in enumerate(kernel.shape):
+        profile = kernel.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.float64)
         spread = math.sqrt(np.average((np.arange(size) - size // 2) ** 2, weights=profile))
         halos.append(max(math.ceil(growth * (0.35 * size + _SPREADS[axis] * spread)), _LEAST_HALO))
     return halos

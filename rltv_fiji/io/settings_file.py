@@ -18,7 +18,7 @@ from rltv_fiji.io.suffixes import PathLike
 VERSION_KEY = "format_version"
 VERSION = 1
 _MOST_BYTES = 2**20
-_IMAGES = ("psf", "truth")
+_IMAGES = ("psf", "truth", "reference")
 
 
 def load_settings_file(path: PathLike) -> dict[str, Any]:

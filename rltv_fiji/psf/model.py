@@ -23,6 +23,11 @@ _HELD_BY_CAMERA = 0.9  # sideways, as a camera's cone of light never ends; the r
 _MOST_AXIAL_UNITS = 30
 _MOST_LATERAL_UNITS = 60
 _MOST_KERNELS = 17
+# A widefield PSF has no end. Haze from beyond where it is cut comes back as rims and ghosts.
+_HAZE_AXIAL_UNITS, _HAZE_LATERAL_UNITS = 40, 32
+_MARGIN_UNITS = 8  # lateral ones; estimating the sample further outside the field restores no better
+_SCALE_UNITS = 20  # axial ones: an even layer this thick keeps its grey level in a widefield result
+_UNCUT = 256  # voxels from the centre
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Model:
     depth_um: float = 0.0  # of the stack's middle, below the cover glass
     pinhole_spacing: float = 5.0  # on a spinning disk, in pinhole diameters
     flip_z: bool = False  # whether the planes run from the sample towards the cover glass
+    aperture: float = 1.0  # the share of the numerical aperture that carries light
 
     def __post_init__(self) -> None:
         check_possible(self.optics)
@@ -50,6 +56,8 @@ class Model:
     def describe(self, *, with_sources: bool = False) -> str:
         """Word the optics and the sample as a phrase, for a methods paragraph or, with sources, the log."""
         words = [describe(self.optics, with_sources=with_sources)]
+        if self.aperture < 1:
+            words.append(f"{self.aperture:.0%} of the aperture in use")
         if self.optics.microscope == "spinning-disk":
             words.append(f"pinholes {self.pinhole_spacing:g} diameters apart")
         if self.sample_index:
@@ -77,13 +85,16 @@ class Model:
         held = _HELD_BY_CAMERA if camera and reach[0] else _HELD
         distances = (self._axial_reach, max(self._axial_reach, self._haze_reach(stack_um)))
         own, planes = (int(reach[0] if fill else min(reach[0], math.ceil(d / voxel[0]))) for d in distances)
+        haze = 0.0
+        if self.optics.microscope == "widefield" and stack_um and planes:
+            haze = min(self._lateral_reach(planes * voxel[0]), _HAZE_LATERAL_UNITS * self._lateral_unit)
         radius = math.hypot((reach[1] + 1) * voxel[1], (reach[2] + 1) * voxel[2])
         if fill:
             self._refuse_large(planes, reach[1], reach[2])
             radius = min(radius, 2 * _MOST_LATERAL_UNITS * self._lateral_unit)
         else:
             self._refuse_large(planes, 0, 0)
-            radius = min(radius, self._lateral_reach(own * voxel[0]))
+            radius = min(radius, max(self._lateral_reach(own * voxel[0]), math.sqrt(2) * haze))
         offsets = np.arange(-planes, planes + 1)
         table = self._table(self._focus_z + offsets * voxel[0], radius)
         if fill:
@@ -93,10 +104,31 @@ class Model:
         if self.optics.microscope != "widefield":
             middle = np.abs(offsets) <= _holding(np.bincount(np.abs(offsets), rings.sum(axis=1)), _HELD) + 1
             table, rings = table[middle], rings[middle]
-        side = max(_holding(rings.sum(axis=0), held) * self._step, 2 * self._lateral_unit)
+        side = max(_holding(rings.sum(axis=0), held) * self._step, 2 * self._lateral_unit, haze)
         half_y, half_x = (int(min(math.ceil(side / voxel[a]), reach[a])) for a in (1, 2))
         self._refuse_large(len(table) // 2, half_y, half_x)
         return self._on_pixels(table, voxel[1:], (half_y, half_x))
+
+    def light_of(self, kernel: Stack, voxel: Spacing, reach: PerAxis) -> float:
+        """Return what a kernel sums to on a scale that the optics alone fix, wherever it was cut.
+
+        That scale gives the uncut PSF a sum of 1. Each plane of a widefield PSF holds the same light, so
+        there it is the planes within `_SCALE_UNITS` that sum to 1.
+        """
+        if not reach.all():  # a single plane or line keeps its light
+            return 1.0
+        if self.optics.microscope == "widefield":
+            planes = max(_SCALE_UNITS * replace(self, aperture=1)._foci[0].axial_unit / voxel[0], 1)
+            return float(self.kernel(voxel, (0, _UNCUT, _UNCUT)).max() / planes / kernel.max())
+        if (np.array(kernel.shape) // 2 < reach).all():
+            return 1.0
+        return float(self.kernel(voxel, reach.clip(_UNCUT)).max() / kernel.max())
+
+    def widest_margin(self, voxel: Spacing) -> int | None:
+        """Return how many pixels beyond the field are worth estimating, if fewer than half a kernel."""
+        if self.optics.microscope != "widefield":
+            return None
+        return math.ceil(_MARGIN_UNITS * self._lateral_unit / min(voxel[1:]))
 
     def along_stack(self, stack_um: float) -> dict[float, Self]:
         """Return models for evenly spaced planes of a stack, keyed by their distance from its middle.
@@ -131,7 +163,12 @@ class Model:
             "spinning-disk": (o.emission_nm, o.excitation_nm),
         }[str(o.microscope)]
         assert first and second and o.na and o.immersion_index
-        rest = (o.na, o.immersion_index, self.sample_index or o.immersion_index, self.depth_um)
+        rest = (
+            o.na * self.aperture,
+            o.immersion_index,
+            self.sample_index or o.immersion_index,
+            self.depth_um,
+        )
         return Focus(first / 1000, *rest), Focus(second / 1000, *rest)
 
     @property
@@ -198,7 +235,7 @@ class Model:
         if self.optics.microscope != "widefield":
             return 0.0
         unit = self._foci[0].axial_unit
-        return 10 * unit if stack_um is None else min(0.6 * stack_um, 16 * unit)
+        return _SCALE_UNITS / 2 * unit if stack_um is None else min(stack_um, _HAZE_AXIAL_UNITS * unit)
 
     def _lateral_reach(self, defocus: float) -> float:
         """The radius of the cone of light, with room for its rings."""

@@ -16,6 +16,7 @@ from rltv_fiji.volume import Spacing, Stack
 _CENTRED = 0.05  # voxels
 _SAME_VOXEL = 0.005  # files round their calibration
 _ALWAYS_KEPT = 32  # voxels from the centre: light from beyond a thin stack still falls into it
+_WIDEST_MARGIN = 96  # pixels beyond the field; what a PSF spreads further is a nearly even haze
 _SEVERAL_SPOTS = (
     "The PSF holds several bright spots; if it is a stack of beads, make a PSF of it with 'psf beads' "
     "(in Fiji, RL-TV PSF from Beads)."
@@ -66,13 +67,18 @@ def prepare_psf(given: Psf, voxel_um: Spacing | None, image_shape: Sequence[int]
     if fitted.shape != psf.shape:
         monitor.note(f"The PSF of {spell(psf.shape, 9)} voxels is used as {spell(fitted.shape, 9)}.")
 
+    # What a small stack cut off still counts for the result's scale. An axis of one voxel has no such light.
+    boxes = (box_around(centre, far, light.shape) for far in (reach * step, np.sign(reach) * light.shape))
+    kept, whole = (float(light[box].sum(dtype=float)) for box in boxes)
     total = fitted.sum(dtype=float)
     if abs(total - 1) > 1e-6:
         monitor.note("Normalised the PSF to a sum of 1.")
         fitted = fitted / total
     elif fitted.shape == psf.shape and np.array_equal(fitted, psf):
         monitor.note("The PSF is clean and is used unchanged.")
-    return Psf((fitted.astype(np.float32),), voxel_um, given.origin)
+    return Psf(
+        (fitted.astype(np.float32),), voxel_um, given.origin, light=kept / whole, widest_margin=_WIDEST_MARGIN
+    )
 
 
 def clear_background(psf: Stack, monitor: Monitor) -> tuple[Stack, bool]:

@@ -1,6 +1,7 @@
 """Find the PSF of each channel of an image: a given one, made fit, or a model of the image's optics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -70,7 +71,10 @@ def modelled_psf(
         ends = [models[z].kernel(voxel, reach, stack_um=stack_um).shape for z in (min(models), max(models))]
         reach, fill = np.max(ends, axis=0) // 2, True
     kernels = tuple(each.kernel(voxel, reach, fill=fill, stack_um=stack_um) for each in models.values())
-    psf, shape = Psf(kernels, voxel, model, tuple(models)), kernels[0].shape
+    shape, light = kernels[0].shape, 1.0 if size else model.light_of(kernels[len(kernels) // 2], voxel, limit)
+    psf = Psf(
+        kernels, voxel, model, tuple(models), light, model.widest_margin(voxel) if shape[0] > 1 else None
+    )
 
     monitor.note(f"Modelled the PSF for {model.describe(with_sources=True)}.")
     extent = f"has {spell(shape, 9)}" if shape[0] > 1 else f"is the plane of focus, {spell(shape[1:], 9)}"
@@ -80,6 +84,22 @@ def modelled_psf(
     warn_if_cut_off(psf.kernel, monitor)
     check_sampling(psf, model.optics, (2 * reach + 1).tolist(), monitor)
     return psf
+
+
+def can_narrow(psf: Psf) -> bool:
+    """Whether this is a modelled widefield PSF in 3D, whose cone of light shows its aperture in an image."""
+    model = psf.origin
+    return isinstance(model, Model) and model.optics.microscope == "widefield" and len(psf.kernel) > 1
+
+
+def narrowed(psf: Psf, aperture: float, stack_shape: Sequence[int]) -> Psf:
+    """Model the PSF anew with this share of its aperture in use, if it `can_narrow`."""
+    if aperture == 1 or not can_narrow(psf):
+        return psf
+    assert isinstance(psf.origin, Model) and psf.voxel_um
+    return modelled_psf(
+        replace(psf.origin, aperture=aperture), psf.voxel_um, stack_shape, Monitor().silenced()
+    )
 
 
 def about_channel(monitor: Monitor, index: int, count: int) -> Monitor:

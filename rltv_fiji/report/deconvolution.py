@@ -27,7 +27,6 @@ class Deconvolution(Outcome):
     plan: Plan
     results: Results  # of the channels that were restored
     psf_files: list[Path] = field(default_factory=list)  # none if a PSF was an array, or modelled
-    chosen_on: str = ""  # in a batch, the files on which its settings were chosen
 
     @property
     def history(self) -> Table:
@@ -43,11 +42,16 @@ class Deconvolution(Outcome):
     def stop_reason(self) -> str:
         return " ".join(dict.fromkeys(self.stop_reasons))
 
+    @property
+    def not_restored(self) -> dict[int, str]:
+        """The channels, counted from 1, that the result holds as they were recorded, each with the reason."""
+        return {channel + 1: reason for channel, reason in self.plan.unrestored.items()}
+
     def report(self) -> str:
         """One self-contained HTML page."""
         from rltv_fiji.report.page import render_page
 
-        return render_page(self, self.plan, self.results, self.chosen_on)
+        return render_page(self, self.plan, self.results)
 
     def documents(self, with_report: bool = False) -> dict[str, Callable[[], str]]:
         # A scene belongs to the input: in a batch with these settings it would leave out all other scenes.

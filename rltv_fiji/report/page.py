@@ -30,8 +30,8 @@ _MOST_SHOWN = (64, 320, 320)  # voxels around the most detailed place
 _DRAWING = Lock()  # matplotlib's text layout is shared among threads
 
 
-def render_page(outcome: Outcome, plan: Plan, results: Results, chosen_on: str) -> str:
-    paragraph, references = methods_paragraph(plan, results, chosen_on)
+def render_page(outcome: Outcome, plan: Plan, results: Results) -> str:
+    paragraph, references = methods_paragraph(plan, results)
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     sizes = zip("TCZYX", outcome.images["deconvolved"].shape, strict=True)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from rltv_fiji.engine.job import Results, of_channel
 from rltv_fiji.engine.plan import Plan
 from rltv_fiji.psf.prepare import spell
-from rltv_fiji.restore.stack import StackResult
+from rltv_fiji.restore.stack import StackResult, repairs_of
 from rltv_fiji.version import __version__
 
 _THESIS, _PAPER = "Laasmaa, 2009", "Boutet de Monvel et al., 2001"
@@ -18,9 +18,9 @@ _REFERENCES = {
 _LIBRARIES = {"cpu": ("NumPy", "Numba", "pyFFTW"), "cuda": ("NumPy", "Numba")}
 
 
-def methods_paragraph(plan: Plan, results: Results, chosen_on: str) -> tuple[str, list[str]]:
+def methods_paragraph(plan: Plan, results: Results) -> tuple[str, list[str]]:
     """Return the paragraph, and the references that it cites."""
-    settings, treatments = plan.settings, plan.treatments.values()
+    settings, treatments, chosen_on = plan.settings, plan.treatments.values(), plan.chosen_on
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES[settings.device])
     scheme = "with the estimate extended beyond the edges of the field"
     if settings.classic:
@@ -38,7 +38,7 @@ def methods_paragraph(plan: Plan, results: Results, chosen_on: str) -> tuple[str
         sentences.append(f"The images were first denoised by wavelet thresholding ({_PAPER}).")
     if names := given_psfs(plan):
         sentences.append(f"The point spread function (PSF) was taken from {names}.")
-    for channel in plan.treatments:
+    for channel in range(plan.image.shape[1]):
         sentences += _about_channel(plan, channel, of_channel(results, channel))
     if chosen_on or any(treatment.trials for treatment in treatments):
         same = f" on {chosen_on}, and applied unchanged to all images of the same optics" if chosen_on else ""
@@ -64,10 +64,13 @@ def given_psfs(plan: Plan) -> str:
 
 
 def _about_channel(plan: Plan, channel: int, results: list[StackResult]) -> list[str]:
-    recipe, model = plan.treatments[channel].recipe, plan.treatments[channel].psf.origin
     subject = f"Channel {channel + 1}" if plan.image.shape[1] > 1 else "The image"
-    if not recipe.iterations:
-        return [f"{subject} was not iterated on."]
+    if reason := plan.unrestored.get(channel):
+        return [f"{subject} was not restored, since {reason}."]
+    recipe, model = plan.treatments[channel].recipe, plan.treatments[channel].psf.origin
+    offset = f"an offset of {recipe.offset or 0:.4g} grey levels"
+    if recipe.offset is None and recipe.gain:
+        offset = f"each stack's offset measured from its noise at a gain of {recipe.gain:.4g}"
     penalties = {
         f"total variation (λ = {recipe.lambda_:g})": recipe.lambda_,
         f"a roughness penalty (weight {recipe.roughness:g})": recipe.roughness,
@@ -82,13 +85,11 @@ def _about_channel(plan: Plan, channel: int, results: list[StackResult]) -> list
     }.get(recipe.stop, "")
     sentences = [
         f"{subject} was restored with {penalty} in {span} "
-        f"iterations{rule}, with an offset of {recipe.offset:.4g} grey levels"
+        f"iterations{rule}, with {offset}"
         + (f" and {recipe.floor:.0%} of the darkest light taken as even background." if recipe.floor else ".")
     ]
     if not isinstance(model, str):
         sentences.append(
             f"Its point spread function was computed from diffraction theory: {model.describe()}."
         )
-    if hot := sum(result.hot for result in results):
-        sentences.append(f"{hot:,} hot pixel(s) were first replaced by the mean of their neighbours.")
-    return sentences
+    return sentences + repairs_of(results)

@@ -27,7 +27,7 @@ def tuning_plot(plan: Plan) -> Plot:
             + f"λ {trial.recipe.lambda_:g}, roughness {trial.recipe.roughness:g}, "
             + f"floor {trial.recipe.floor:g}",
             trial.counts,
-            np.subtract(trial.errors, best.error) + _LEAST_SHOWN,
+            np.subtract(trial.errors, best.error).clip(0) + _LEAST_SHOWN,
             marked=trial.errors.index(trial.error) if trial is best else None,
         )
         for channel, trial, best in _trials(plan)
@@ -39,7 +39,7 @@ def tuning_plot(plan: Plan) -> Plot:
 
 def _trials(plan: Plan) -> list[tuple[int, Trial, Trial]]:
     return [
-        (channel, trial, min(own.trials, key=lambda other: other.error))
+        (channel, trial, next(other for other in own.trials if other.chosen))
         for channel, own in plan.treatments.items()
         for trial in own.trials
     ]

@@ -2,19 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rltv_fiji.compute.geometry import EVERYTHING, Geometry, Region
+from rltv_fiji.compute.geometry import EVERYTHING, Region
 from rltv_fiji.compute.solver import Solver, make_solver
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.levels import StackLevels
 from rltv_fiji.restore.measures import errors_against
-from rltv_fiji.restore.recipe import Recipe, StackLevels, overlap_of
+from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.step import weights_for
 from rltv_fiji.restore.stopping import Stop
 from rltv_fiji.volume import Spacing, Stack
 
@@ -31,6 +33,7 @@ class Problem:
     levels: StackLevels
     core: Region = EVERYTHING  # the part that is measured and returned
     truth: Stack | None = None  # of that part
+    filling: Stack | None = None  # of that part's planes: an object whose image was added, and is no result
 
     @property
     def spacing(self) -> Spacing:
@@ -39,7 +42,7 @@ class Problem:
         return z if len(self.image) > 1 else math.inf, y, x
 
     def solver(self, recipe: Recipe, device: str = "cpu", threads: int | None = None) -> Solver:
-        return make_solver(Geometry(self.image.shape, self.psf.kernel, recipe.classic), device, threads)
+        return make_solver(self.psf.geometry(self.image.shape, recipe.classic), device, threads)
 
 
 class Step(NamedTuple):
@@ -112,25 +115,48 @@ def iterate(
 
     `blurred` maps iterations to arrays. Each gets the blurred estimate with which its iteration begins.
     """
-    levels = problem.levels
-    scale, overlap = levels.scale(recipe), overlap_of(problem.psf.kernel, problem.spacing)
-    background = levels.background(recipe) * problem.image[problem.core].size
-    previous = solver.start(problem.image, levels.for_solver(recipe), problem.core) / scale + background
+    levels = recipe.for_solver(problem.levels)
+    weights = weights_for(recipe, problem.levels, problem.psf, problem.spacing, len(problem.image))
+    unit, core = _grey_levels_a_unit(problem, recipe), problem.image[problem.core]
+    base = recipe.base(problem.levels) * core.size
+    if problem.filling is not None:
+        base -= float(problem.filling.sum(dtype=np.float64)) * len(core) / problem.psf.light
+    previous = solver.start(problem.image, levels, problem.core) * unit + base
     for iteration in range(1, recipe.iterations + 1):
         began = time.perf_counter()
-        sums = solver.step(
-            recipe.weights(iteration, problem.spacing, levels, overlap), (blurred or {}).get(iteration)
-        )
+        if recipe.momentum and not recipe.classic:
+            weights = weights._replace(momentum=np.float32((iteration - 1) / (iteration + 2)))
+        sums = solver.step(weights, (blurred or {}).get(iteration))
         if not math.isfinite(sum(sums)):
             raise RltvError(
                 f"The computation failed at iteration {iteration}: its values are no longer finite."
             )
-        total = sums.total / scale + background
-        yield Step(sums.change / scale, previous, total, sums.divergence / scale, time.perf_counter() - began)
+        total, fit = sums.total * unit + base, sums.divergence / float(levels.scale)
+        yield Step(sums.change * unit, previous, total, fit, time.perf_counter() - began)
         previous = total
 
 
+def blurred_estimates(
+    solver: Solver, problem: Problem, recipe: Recipe, counts: Sequence[int], monitor: Monitor
+) -> list[Stack]:
+    """Run the recipe, and return the image that the estimate predicts as each of these iterations begins."""
+    levels, fits = (
+        recipe.for_solver(problem.levels),
+        {n: np.empty(problem.image.shape, np.float32) for n in counts},
+    )
+    for _ in iterate(solver, problem, replace(recipe, iterations=max(counts)), fits):
+        monitor.check_cancelled()
+    return [(fit + levels.background) / levels.scale + levels.offset for fit in fits.values()]
+
+
 def in_grey_levels(estimate: Stack, problem: Problem, recipe: Recipe) -> Stack:
-    image = estimate[problem.core] * np.float32(1 / problem.levels.scale(recipe))
-    image += np.float32(problem.levels.background(recipe))
-    return image
+    """Turn the solver's estimate into the result within the problem's core."""
+    image = estimate[problem.core] * np.float32(_grey_levels_a_unit(problem, recipe))
+    image += np.float32(recipe.base(problem.levels))
+    if problem.filling is not None:
+        image -= problem.filling / np.float32(problem.psf.light)
+    return np.maximum(image, np.float32(min(problem.levels.lowest, 0)), out=image)
+
+
+def _grey_levels_a_unit(problem: Problem, recipe: Recipe) -> float:
+    return 1 / (float(recipe.for_solver(problem.levels).scale) * (1 if recipe.classic else problem.psf.light))

@@ -1,69 +1,85 @@
-"""Everything that decides the numbers for one stack, with nothing left to choose."""
+"""Everything that decides the numbers of a restoration, with nothing left to choose."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from rltv_fiji.compute.voxel import Levels, f32
+from rltv_fiji.restore.levels import StackLevels
 
-from rltv_fiji.compute.voxel import Levels, Weights, f32
-from rltv_fiji.volume import Spacing, Stack
-
-_STIFFEST = 1.2  # with momentum, a step that corrects a ripple by more than 4/3 of it makes it grow
-_LONGEST_TV_STEP = 0.04
+WEIGHTS = ("lambda_", "roughness", "temperature")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """What is locked across time points, tiles and files."""
+    """The values that are locked across time points, tiles and files. They are named as the options are.
+
+    Its methods read a stack's own grey levels. From dark to bright, these are the `zero` of no light, the
+    `dark` level from which light is counted, and the `base` above which structure is restored.
+    """
 
     lambda_: float = 0.0
     roughness: float = 0.0
     temperature: float = 0.0
-    offset: float = 0.0  # the grey level of no light
-    floor: float = 0.0  # the share of a stack's darkest light that counts as even background
+    offset: float | None = None  # None takes each stack's own from its noise, or with no gain 0
+    gain: float | None = None
+    floor: float = 0.0
+    peak: float | None = None  # None reads the step and the background from each stack's extremes
+    aperture: float | None = None  # of a modelled widefield PSF; None is all of it
     iterations: int = 0  # the most, under a τ rule
     stop: str = "count"  # or "tau" or "tau-minimum"
     tau: float = 0.0
     classic: bool = False
     momentum: bool = True
 
-    def weights(self, iteration: int, spacing: Spacing, levels: "StackLevels", overlap: float = 1) -> Weights:
-        """`overlap` is from `overlap_of`."""
-        per_z, per_y = spacing[2] / spacing[0], spacing[2] / spacing[1]
-        accelerated = self.momentum and not self.classic
-        damping, softness = 1.0, 0.0
-        if not self.classic:
-            stride = levels.stride(self) if accelerated and not self.temperature else 1.0
-            damping, softness = self._stable_step(stride, spacing)
-            damping /= overlap if self.lambda_ or self.roughness else 1
-        return Weights(
-            tv=f32(self.lambda_),
-            softness=f32(softness),
-            roughness=f32(self.roughness),
-            temperature=f32(self.temperature),
-            log_unit=f32(math.log(levels.mean_light(self) * levels.scale(self) or 1)),
-            damping=f32(damping),
-            momentum=f32((iteration - 1) / (iteration + 2) if accelerated else 0),
-            floor=f32(levels.floor(self) * levels.scale(self)),
-            per_z=f32(per_z),
-            per_y=f32(per_y),
+    def scaled(self, weights: Iterable[str], factor: float) -> "Recipe":
+        """Multiply these weights by the factor. Two digits are enough, and read well in a paper."""
+        changes: dict[str, Any] = {name: float(f"{getattr(self, name) * factor:.2g}") for name in weights}
+        return replace(self, **changes)
+
+    def spell(self, names: Collection[str]) -> str:
+        """Word these values for the log."""
+        return ", ".join(
+            f"{name.rstrip('_')} {value:g}" for name, value in vars(self).items() if name in names
         )
 
-    def _stable_step(self, stride: float, spacing: Spacing) -> tuple[float, float]:
-        """The step's length and TV's softness at which the two penalties together damp the finest ripple.
+    def background(self, levels: StackLevels) -> float:
+        return levels.background if self.peak else levels.darkest - levels.deepest_dip
 
-        The thesis's TV steps by λ however small a difference is, so flat regions flicker, τ never settles and
-        rounding errors grow. Here differences within a few such steps are smoothed in proportion.
-        """
-        rough = self.roughness / stable_roughness(spacing)
-        damping = stride / max(
-            1, stride * rough / (0.6 if self.lambda_ else 1), stride * self.lambda_ / _LONGEST_TV_STEP
-        )
-        room = _STIFFEST * (1 - damping * rough)
-        return damping, damping * self.lambda_ * _steepest(spacing) / room if self.lambda_ else 0.0
+    def zero(self, levels: StackLevels) -> float:
+        """The grey level of no light. It neither cuts into the stack's light, nor lifts its blank parts."""
+        offset = self.offset or 0.0
+        if self.offset is None and self.gain:
+            offset = levels.dim - levels.dim_variance / self.gain
+        return min(offset, max(self.background(levels), levels.lowest, 0.0))
+
+    def dark(self, levels: StackLevels) -> float:
+        """The zero, but not below 0 in an image with no negative values."""
+        return max(self.zero(levels), min(levels.lowest, 0.0))
+
+    def even_light(self, levels: StackLevels) -> float:
+        """The part of the background that is held as it is, and is not estimated."""
+        return self.floor * max(self.background(levels) - self.dark(levels), 0.0)
+
+    def base(self, levels: StackLevels) -> float:
+        return self.dark(levels) + self.even_light(levels)
+
+    def peak_level(self, levels: StackLevels) -> float:
+        return levels.background + self.peak if self.peak else levels.highest
+
+    def stride(self, levels: StackLevels) -> float:
+        """RL's step shrinks with the structure's share of the light. This factor undoes that at a peak."""
+        peak = self.peak_level(levels)
+        structure = peak - self.base(levels)
+        return (peak - self.zero(levels)) / structure if structure > 0 else 1.0
+
+    def for_solver(self, levels: StackLevels) -> Levels:
+        zero = self.zero(levels)
+        mean = max(levels.mean - zero, 0.0)
+        scale = 2.0 ** -math.frexp(mean or abs(levels.lowest))[1]  # a power of two, so it rounds nothing
+        values = (zero, scale, (self.base(levels) - zero) * scale, mean * scale, 0.05 / self.stride(levels))
+        return Levels(*map(f32, values))
 
 
 @dataclass(frozen=True)
@@ -73,79 +89,9 @@ class Trial:
     recipe: Recipe  # with its best count
     counts: Sequence[int]  # the iterations at which the error was estimated; a hopeless trial ends early
     errors: Sequence[float]
-    loses_light: bool = False
+    variance: float  # the noise in its result, at its best count
+    chosen: bool = False
 
     @property
     def error(self) -> float:
         return min(self.errors)
-
-
-@dataclass(frozen=True)
-class StackLevels:
-    """The grey levels of one whole stack, which its tiles share."""
-
-    darkest: float  # of its local means
-    even: float  # the most that an even background could be
-    mean: float
-    lowest: float  # of its voxels
-    highest: float
-
-    def zero(self, recipe: Recipe) -> float:
-        """No light. An offset chosen on another stack must not cut into this one, nor lift its blanks."""
-        return min(recipe.offset, max(self.even, self.lowest, 0.0))
-
-    def dark(self, recipe: Recipe) -> float:
-        """The grey level below which the result does not go. An image with no negative values gets none."""
-        return max(self.zero(recipe), min(self.lowest, 0.0))
-
-    def floor(self, recipe: Recipe) -> float:
-        return recipe.floor * max(self.even - self.dark(recipe), 0.0)
-
-    def background(self, recipe: Recipe) -> float:
-        """The grey level above which structure is restored."""
-        return self.dark(recipe) + self.floor(recipe)
-
-    def mean_light(self, recipe: Recipe) -> float:
-        return max(self.mean - self.zero(recipe), 0.0)
-
-    def stride(self, recipe: Recipe) -> float:
-        """RL's step shrinks with the structure's share of the light. This undoes that at the peak."""
-        structure = self.highest - self.background(recipe)
-        return (self.highest - self.zero(recipe)) / structure if structure > 0 else 1.0
-
-    def scale(self, recipe: Recipe) -> float:
-        """A power of two, so that scaling rounds nothing."""
-        return 2.0 ** -math.frexp(self.mean_light(recipe) or abs(self.lowest))[1]
-
-    def for_solver(self, recipe: Recipe) -> Levels:
-        zero, scale = self.zero(recipe), self.scale(recipe)
-        background, mean = (self.background(recipe) - zero) * scale, self.mean_light(recipe) * scale
-        return Levels(f32(zero), f32(scale), f32(background), f32(mean), f32(0.05 / self.stride(recipe)))
-
-
-def stable_roughness(spacing: Spacing) -> float:
-    """The largest weight at which a full step with momentum still damps the finest ripple."""
-    return 2 * _STIFFEST / _steepest(spacing) ** 2
-
-
-def overlap_of(psf: Stack, spacing: Spacing) -> float:
-    """How much shorter a step must be where the PSF is so narrow that the data correct the same fine ripples
-    as the penalties do. It is 1 for a well sampled PSF."""
-    count = 8
-    ripples = 4 * np.sin(np.pi / 2 * np.arange(count) / (count - 1)) ** 2
-    z, y, x = np.ix_(*(ripples * (spacing[2] / step) ** 2 for step in spacing))
-    by_data = transfer(psf, [np.linspace(0, np.pi, count)] * 3) ** 2
-    return max(float((by_data / _STIFFEST + (z + y + x) / _steepest(spacing)).max()), 1.0)
-
-
-def transfer(psf: Stack, frequencies: Iterable[NDArray[Any]]) -> NDArray[np.float64]:
-    """The OTF's magnitude on a grid, given along each axis in radians a voxel."""
-    otf = psf.astype(np.complex128)
-    for along in frequencies:
-        otf = np.tensordot(otf, np.exp(-1j * np.outer(np.arange(len(otf)), along)), (0, 0))
-    return np.abs(otf)
-
-
-def _steepest(spacing: Spacing) -> float:
-    """The Laplacian's largest eigenvalue."""
-    return 4 * sum((spacing[2] / step) ** 2 for step in spacing)

@@ -1,5 +1,6 @@
 """One stack's way, from top to bottom: repair, restore, put back."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from rltv_fiji.methods import METHODS
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.checks import saturation_level
 from rltv_fiji.restore.loop import KeepIterate, Problem, Step
+from rltv_fiji.restore.repair.background import Hollows
 from rltv_fiji.restore.repair.correction import Part, corrected
 from rltv_fiji.restore.survey import Survey
 from rltv_fiji.restore.treatment import Treatment
@@ -23,7 +25,7 @@ class StackResult:
     steps: list[Step] = field(default_factory=list)
     iteration: int = 0  # of the result; under the τ-minimum rule it is not the last
     reason: str = ""  # why the run stopped there
-    hot: int = 0  # how many hot voxels were replaced
+    repairs: Counter[str] = field(default_factory=Counter)  # of the whole stack; see `Correction.describe`
     brightest: float = 0.0  # of the recorded voxels
     saturated: int = 0  # how many of them are clipped at that level
     kept: tuple[int, ...] = ()  # the iterations whose iterates were stored
@@ -51,27 +53,31 @@ def restore_stack(
     `truth` the known object within the core, and `keep` is offered each iterate.
     """
     settings, recorded = treatment.settings, window.only_core()
-    corrections = treatment.corrections(survey, threads)
-
-    bridged = corrected(window, corrections[: bool(survey.margins)])
-    pixels = corrected(window._replace(pixels=bridged), corrections[bool(survey.margins) :])
-    hot = 0 if pixels is bridged else int(np.count_nonzero(pixels[window.core] != bridged[window.core]))
-    pixels = treatment.denoised(pixels, threads, monitor.part(0, 0))
+    pixels = treatment.denoised(corrected(window, survey.corrections), threads, monitor.part(0, 0))
+    hollows = next((step for step in survey.corrections if isinstance(step, Hollows)), None)
+    filling = hollows.filling(recorded.corner, recorded.pixels.shape) if hollows else None
 
     def put_back(result: Stack) -> Stack:
-        for correction in corrections:
+        for correction in survey.corrections:
             correction.put_back(result, recorded)
         return result
 
     def keep_finished(iteration: int, read: Callable[[], Stack]) -> None:
         keep(iteration, lambda: put_back(read()))
 
-    problem = Problem(pixels, treatment.psf, survey.levels, window.core, truth)
+    problem = Problem(pixels, treatment.psf, survey.levels, window.core, truth, filling)
     run = METHODS[settings.method].restore(
         problem, treatment.recipe, monitor, settings.device, threads, solver, keep_finished
     )
+    repairs = Counter({words: n for step in survey.corrections for words, n in step.describe().items()})
     saturation = _saturation(recorded.pixels, treatment.saturation)
-    return put_back(run.image), StackResult(run.steps, run.iteration, run.reason, hot, *saturation)
+    return put_back(run.image), StackResult(run.steps, run.iteration, run.reason, repairs, *saturation)
+
+
+def repairs_of(results: list[StackResult]) -> list[str]:
+    """A sentence for each kind of repair in these stacks, for the log and the methods paragraph alike."""
+    totals = sum((result.repairs for result in results), Counter[str]())
+    return [f"{count:,} {words}." for words, count in totals.items()]
 
 
 def _saturation(stack: Stack, detector_top: float | None) -> tuple[float, int]:

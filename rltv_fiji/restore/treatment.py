@@ -2,16 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from rltv_fiji.compute.geometry import Geometry, Shape
 from rltv_fiji.methods import METHODS
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.psf import Psf
 from rltv_fiji.restore.noise.detector import Detector
 from rltv_fiji.restore.recipe import Recipe, Trial
-from rltv_fiji.restore.repair.background import BackgroundRemoval
-from rltv_fiji.restore.repair.correction import Correction
-from rltv_fiji.restore.repair.hot_pixels import HotPixels
-from rltv_fiji.restore.survey import Survey
 from rltv_fiji.settings.deconvolve import DeconvolveSettings
 from rltv_fiji.volume import Stack
 
@@ -19,24 +14,20 @@ from rltv_fiji.volume import Stack
 @dataclass(frozen=True)
 class Treatment:
     psf: Psf
-    settings: DeconvolveSettings  # as the user gave them, with this channel's values alone
+    settings: DeconvolveSettings  # as they were given, with this channel's values alone
     saturation: float | None = None  # the detector's top value, if the file states it
     recipe: Recipe = field(default_factory=Recipe)
     detector: Detector | None = None  # None where nothing needs the noise
     trials: tuple[Trial, ...] = ()  # what was tried on the way to the recipe
 
-    def geometry(self, shape: Shape) -> Geometry:
-        return Geometry(shape, self.psf.kernel, self.recipe.classic)
+    @property
+    def adaptive(self) -> bool:
+        return METHODS[self.settings.method].adaptive and not self.settings.classic
 
-    def corrections(self, survey: Survey, threads: int | None) -> list[Correction]:
-        settings = self.settings
-        steps: list[Correction] = [survey.margins] if survey.margins else []
-        adaptive = METHODS[settings.method].adaptive and not settings.classic
-        if adaptive and self.recipe.iterations and self.detector:
-            steps.append(HotPixels(self.detector, self.psf.kernel, threads))
-        if settings.remove_background:
-            steps.append(BackgroundRemoval(survey.levels.darkest))
-        return steps
+    @property
+    def gain(self) -> float | None:
+        """The gain, if the noise is that of a detector, so that what is not noise can be told from it."""
+        return self.recipe.gain or (self.detector.gain if self.detector and self.detector.reliable else None)
 
     def denoised(self, stack: Stack, threads: int | None, monitor: Monitor | None = None) -> Stack:
         """Denoise the stack, if the settings ask for that."""

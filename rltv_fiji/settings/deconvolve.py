@@ -1,5 +1,6 @@
 """The options of a deconvolution."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, model_validator
@@ -23,7 +24,7 @@ ChannelWeights = NotNegative | tuple[NotNegative, ...] | None
 ChannelLevels = float | tuple[float, ...] | None
 Share = Annotated[float, Field(ge=0, le=1)]
 
-CHOSEN = ("lambda_", "roughness", "temperature", "offset", "floor", "iterations")
+CHOSEN = ("lambda_", "roughness", "temperature", "offset", "gain", "floor", "peak", "aperture", "iterations")
 """The options that are chosen for each channel if left out. A recipe has fields of the same names."""
 
 
@@ -76,9 +77,19 @@ class MethodOptions(Settings):
     offset: ChannelLevels = option(
         None,
         "Offset",
-        "The grey level that is not treated as light. Estimated from the noise if left out; 0 when classic.",
+        "The grey level that is not treated as light. If left out, each stack's own; 0 when classic.",
         advanced=True,
     )
+    gain: ChannelWeights = option(
+        None, "Gain",
+        "Grey levels a photon, to find each stack's offset from its noise. Estimated if left out.",
+        advanced=True, automatic=True,
+    )  # fmt: skip
+    peak: ChannelWeights = option(
+        None, "Typical peak",
+        "How far bright objects exceed the background, in grey levels. It sets the step's length.",
+        advanced=True, automatic=True,
+    )  # fmt: skip
     floor: Share | tuple[Share, ...] | None = option(
         None,
         "Floor",
@@ -86,17 +97,41 @@ class MethodOptions(Settings):
         "restored. Method auto chooses it; the others take 0.",
         advanced=True,
     )
+    aperture: Share | tuple[Share, ...] | None = option(
+        None, "Aperture in use",
+        "The share of the NA that carries light in a modelled widefield PSF. Fitted if left out.",
+        advanced=True, automatic=True,
+    )  # fmt: skip
+    fit_psf: Literal["auto", "off"] = option(
+        "auto",
+        "Fit the PSF",
+        "Whether a modelled widefield PSF's aperture is fitted to the image.",
+        advanced=True,
+    )
     remove_background: bool = option(
         False, "Remove background", "Subtract each stack's darkest level from its result.", advanced=True
     )
 
+    hot_pixels: Literal["auto", "off"] = option(
+        "auto",
+        "Repair hot pixels",
+        "Whether method auto replaces hot and dead pixels and streaks.",
+        advanced=True,
+    )
+    blank_margins: Literal["auto", "off"] = option(
+        "auto", "Bridge blank margins", "Whether zeros around the image count as not recorded.", advanced=True
+    )
+
     def lockable(self) -> list[str]:
-        """Those of `CHOSEN` that this method and stop use. Given values for all of them fix the result."""
-        unused = {name for method in METHODS.values() for name in method.weights}
-        unused -= set(METHODS[self.method].weights)
-        return [
-            name for name in CHOSEN if name not in unused and (name != "iterations" or self.stop == "auto")
-        ]
+        """Those of `CHOSEN` that these settings use. With values for all, nothing is left to choose."""
+        method = METHODS[self.method]
+        names = {*method.weights, "iterations"} if self.stop == "auto" else {*method.weights}
+        tuned = (*names, "floor") if method.adaptive else names
+        # Settings that leave nothing to tune take each stack's extremes, and the whole aperture.
+        if not self.classic and any(getattr(self, name) is None for name in tuned):
+            names |= {"peak", "aperture"}
+        names |= {"floor"} if self.classic or self.offset is not None else {"floor", "gain"}
+        return [name for name in CHOSEN if name in names]
 
     def left_to_choose(self) -> list[str]:
         return [name for name in self.lockable() if getattr(self, name) is None]
@@ -112,6 +147,25 @@ class MethodOptions(Settings):
         return self
 
 
+class ChoiceOptions(Settings):
+    """What steers the automatic choice. A result's settings hold the values that they led to instead."""
+
+    sharpness: Annotated[float, Field(ge=-1, le=1)] | None = option(
+        None, "Sharpness", "From -1, gentle, to 1, sharp and noisier. By default 0, the automatic choice."
+    )
+    reference: Path | None = option(
+        None, "Choose on file", "Make the automatic choice on this image file, recorded alike.", advanced=True
+    )
+    region_start: tuple[Count, Count, Count] | None = option(
+        None, "Choose from voxel",
+        "Make the automatic choice on the region that begins at this Z, Y and X, counted from 1.",
+        advanced=True,
+    )  # fmt: skip
+    region_size: tuple[Count, Count, Count] | None = option(
+        None, "Choose on voxels", "That region's size in Z, Y and X. By default, to the end.", advanced=True
+    )
+
+
 class ComputeOptions(Settings):
     threads: Count | None = option(
         None, "Threads", "How many threads to use. By default, all that the process may use.", advanced=True
@@ -125,7 +179,9 @@ class ComputeOptions(Settings):
     )
 
 
-class DeconvolveSettings(MethodOptions, OpticsOptions, ComputeOptions, WorkOptions, ReadOptions):
+class DeconvolveSettings(
+    MethodOptions, ChoiceOptions, OpticsOptions, ComputeOptions, WorkOptions, ReadOptions
+):
     inputs = (IMAGE, PSF, TRUTH)
 
     channels: Count | tuple[Count, ...] | None = option(

@@ -12,7 +12,7 @@ import tifffile
 import rltv_fiji
 from rltv_fiji.batch import run as batch_run
 from rltv_fiji.batch.finding import result_names
-from rltv_fiji.engine import plan
+from rltv_fiji.engine import stacks
 from tests.cli.jobs import names, run, summary
 from tests.engine.scenes import FIXED, FLAGS, apart, recorded, restored, write
 from tests.io.lsm_builder import GREEN, RED, write_lsm
@@ -60,7 +60,7 @@ def test_tiles_of_a_hyperstack_land_in_their_places_in_every_format(name, bits):
 def test_an_existing_output_is_refused_before_any_work(existing, monkeypatch, capsys):
     Path(existing).write_text("mine")
     with monkeypatch.context() as patch:
-        patch.setattr(plan, "psfs_for", None)
+        patch.setattr(stacks, "psfs_for", None)
         assert run("deconvolve", "cell.tif", *PSF, "-o", "x.tif") == 1
     assert "exists" in capsys.readouterr().err and Path(existing).read_text() == "mine"
     assert run("deconvolve", "cell.tif", *PSF, *FLAGS, "-o", "x.tif", "--overwrite") == 0
@@ -261,8 +261,8 @@ def test_files_of_other_optics_get_a_choice_of_their_own_and_models_are_made_onc
     Path("raw").mkdir()
     for name, tracks in {"a": [GREEN], "b": [GREEN], "c": [GREEN], "d": [RED], "e": [GREEN, RED]}.items():
         write_lsm(Path(f"raw/{name}.lsm"), np.tile(recorded(), (1, len(tracks), 1, 1, 1)), tracks=tracks)
-    made, psfs_for = [], plan.psfs_for
-    monkeypatch.setattr(plan, "psfs_for", lambda *arguments: made.append(1) or psfs_for(*arguments))
+    made, psfs_for = [], stacks.psfs_for
+    monkeypatch.setattr(stacks, "psfs_for", lambda *arguments: made.append(1) or psfs_for(*arguments))
     assert run("deconvolve", "raw", *FLAGS, "-o", "out") == 0
     assert [row["chosen_on"] for row in summary()] == ["b.lsm"] * 3 + ["d.lsm", "e.lsm"]
     assert len(made) == 3 and "they form 3 groups" in capsys.readouterr().err

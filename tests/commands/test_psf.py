@@ -221,9 +221,9 @@ def test_the_model_of_an_image_is_the_psf_that_deconvolve_uses(microscope, plane
     image = Volume.from_array(record(500 * gaussian((planes, 40, 40), (2, 4, 4))), voxel_size_um=VOXEL)
     saved = run("model", image, **options)[0].images["psf"]
     modelled, given = (
-        rltv_fiji.deconvolve(image, psf, method="rl", iterations=3, **options).image for psf in (None, saved)
+        rltv_fiji.deconvolve(image, psf, method="rl", iterations=3, **options).plan for psf in (None, saved)
     )
-    assert np.array_equal(modelled, given)
+    assert np.array_equal(modelled.treatments[0].psf.kernel, given.treatments[0].psf.kernel)
 
 
 def test_a_model_asks_for_what_is_missing():

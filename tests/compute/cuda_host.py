@@ -124,5 +124,5 @@ def problem(shape=(19, 21, 37), psf_shape=(7, 5, 7), counted=EVERYTHING, seed=0)
 
 def solver_on(card, case, recipe=ALL_TERMS):
     solver = CudaSolver(Geometry(case.image.shape, case.psf.kernel, recipe.classic), card)
-    solver.start(case.image, case.levels.for_solver(recipe), case.core)
+    solver.start(case.image, recipe.for_solver(case.levels), case.core)
     return solver

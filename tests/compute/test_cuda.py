@@ -15,6 +15,7 @@ from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.loop import EVERYTHING, richardson_lucy
 from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.step import weights_for
 from tests.compute.cuda_host import ALL_TERMS, GUARD, SPACING, HostCard, problem, solver_on
 
 RECIPES = {
@@ -45,8 +46,9 @@ def real_card():
         pytest.skip(str(error))
 
 
-def weights(case, iteration=2):
-    return ALL_TERMS.weights(iteration, SPACING, case.levels)
+def weights(case):
+    still = weights_for(ALL_TERMS, case.levels, case.psf, SPACING, len(case.image))
+    return still._replace(momentum=np.float32(0.25))
 
 
 def assert_same_as_cpu(case, recipe):
@@ -103,7 +105,7 @@ def test_the_blurred_estimate_matches_the_cpu_with_true_edges(card):
     blurred = np.empty((2, *case.image.shape), np.float32)
     for device, into in zip(("cpu", "cuda"), blurred, strict=True):
         solver = case.solver(ALL_TERMS, device)
-        solver.start(case.image, case.levels.for_solver(ALL_TERMS), EVERYTHING)
+        solver.start(case.image, ALL_TERMS.for_solver(case.levels), EVERYTHING)
         solver.step(weights(case))
         solver.step(weights(case), into)
     np.testing.assert_allclose(*blurred, atol=1e-4)
@@ -113,7 +115,7 @@ def test_a_restarted_solver_repeats_itself_exactly(card):
     first, second = problem(seed=1), problem(counted=(slice(17, 19), slice(3, 9), slice(None)))
     used = solver_on(card, replace(first, psf=second.psf))
     used.step(weights(first))
-    used.start(second.image, second.levels.for_solver(ALL_TERMS), second.core)
+    used.start(second.image, ALL_TERMS.for_solver(second.levels), second.core)
     fresh = solver_on(card, second)
     assert [used.step(weights(second)) for _ in range(3)] == [fresh.step(weights(second)) for _ in range(3)]
     np.testing.assert_array_equal(used.estimate(), fresh.estimate())

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-SURVEY = "import numpy, rltv_fiji.restore.survey as s; print(s.measure(numpy.full((4, 9, 9), 7))[0].mean)"
+SURVEY = "import numpy, rltv_fiji.restore.levels as s; print(s.measure(numpy.full((4, 9, 9), 7))[0].mean)"
 
 
 def survey(**environment):

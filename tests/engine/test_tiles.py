@@ -109,7 +109,7 @@ def test_hot_and_saturated_pixels_in_the_overlap_count_once():
     image[3:6, 46:50, 46:50] = 4095
     image[8, 47, 20] = image[2, 70, 49] = 3000
     logs = [restored(image, tile_size=size, iterations=2).log for size in (None, 48)]
-    for words in ("48 voxel(s)", "Replaced 2 hot"):
+    for words in ("48 voxel(s)", "2 hot or dead"):
         assert [sum(words in line for line in log) for log in logs] == [1, 1]
 
 

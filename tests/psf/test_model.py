@@ -117,20 +117,19 @@ def test_every_model_is_symmetric_centred_and_clean(kind, sample):
     np.testing.assert_allclose(fwhm_um(psf, (0.2, 0.07, 0.07)), chosen.fwhm_um(), rtol=0.06)
 
 
-@pytest.mark.parametrize(("kind", "least"), [("confocal", 0.92), ("two-photon", 0.92), ("widefield", 0.88)])
+@pytest.mark.parametrize(("kind", "least"), [("confocal", 0.92), ("two-photon", 0.92), ("widefield", 0.99)])
 def test_the_chosen_extent_holds_the_light(kind, least):
     voxel = (0.3, 0.12, 0.12)
     own = np.array(model(kind).kernel(voxel, FAR, stack_um=1).shape) // 2
     reach = np.array([own[0] if kind == "widefield" else 40, 150, 150])
     whole = grid(model(kind), reach, voxel)
-    assert (
-        least < whole[tuple(slice(r - h, r + h + 1) for r, h in zip(reach, own, strict=True))].sum() < 0.995
-    )
+    held = whole[tuple(slice(r - h, r + h + 1) for r, h in zip(reach, own, strict=True))].sum()
+    assert least < held < (1 if kind == "widefield" else 0.995)
 
 
 def test_a_widefield_psf_reaches_further_for_a_thicker_stack():
     thin, thick = (model("widefield").kernel((0.3, 0.12, 0.12), FAR, stack_um=um).shape for um in (3, 15))
-    assert thin[0] < thick[0] == 61 and thin[1:] == thick[1:]
+    assert thin[0] < thick[0] == 2 * 15 / 0.3 + 1
 
 
 @pytest.mark.parametrize(

@@ -38,22 +38,28 @@ def laplacian(values, spacing):
     )
 
 
-def restored(light, psf, spacing, count, background=0.0, tv=0.0, roughness=0.0):
-    """`light` is the image above the detector's offset, and `background` its even part."""
+def restored(light, psf, spacing, count, background=0.0, tv=0.0, roughness=0.0, peak=None):
+    """`light` is the image above the detector's offset, and `background` its even part.
+
+    `peak` is the light of a typical bright object. With none, the brightest voxel sets the step.
+    """
     blur = Blur(psf)
     coverage = blur.adjoint(np.ones(light.shape))
-    stride = light.max() / (light.max() - background)
+    stride = (peak or light.max()) / ((peak or light.max()) - background)
     steepest = 4 * sum((spacing[2] / step) ** 2 for step in spacing)
     stiffness = roughness * steepest**2 / 2.4
-    step = min(stride, (0.6 if tv else 1) / (stiffness or 1e-99), 0.04 / (tv or 1e-99))
-    softness = step * tv * steepest / (1.2 * (1 - step * stiffness))
+    longest = min(stride, (0.6 if tv else 1) / (stiffness or 1e-99), 0.04 / (tv or 1e-99))
+    softness = longest * tv * steepest / (1.2 * (1 - longest * stiffness))
 
     unseen = (1e-4 - coverage).clip(0)
     smooth = (blur.adjoint(light) + unseen * light.mean()) / (coverage + unseen)
     result = start = np.maximum(smooth - background, 0.05 / stride * smooth)
     for k in range(1, count + 1):
         excess = blur.adjoint(light / (blur.forward(start) + background) - 1) / coverage.clip(1e-4)
-        root = np.sqrt(start)
+        root, step = (
+            np.sqrt(start),
+            np.minimum(longest, 1 + background / (start + 1e-12)) if peak else longest,
+        )
         push = -step * roughness * laplacian(laplacian(root, spacing), spacing)
         new = start * (1 + step * excess).clip(1e-4) * (root + push.clip(0)) / (root - push.clip(max=0))
         new /= (1 - step * tv * divergence(start, spacing, softness)).clip(0.1)

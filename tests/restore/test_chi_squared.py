@@ -1,15 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
+import rltv_fiji
 from benchmarks.experiments import biorad_case
-from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.auto.chi_squared import HOTTEST, chi_squared, choose_temperature, search_temperature
-from rltv_fiji.restore.loop import richardson_lucy
+from rltv_fiji.restore.auto.chi_squared import HOTTEST, chi_squared, search_temperature
 from rltv_fiji.restore.noise.detector import Detector
-from rltv_fiji.restore.recipe import Recipe
-from tests import scenes
 from tests.restore.test_noise import counts, scene
 
 MEAN = 5 + 50 * scene()
@@ -44,13 +39,10 @@ def test_without_a_crossing_it_says_so():
 def test_on_the_loop_the_rule_is_near_the_best_temperature_at_any_scale():
     case = biorad_case(10.7)
 
-    def problem(scale):
-        return scenes.problem(case.image * scale, case.psf, case.voxel)
+    def run(scale=1, **options):
+        options |= {"method": "map", "iterations": 50, "offset": 0, "voxel_size_um": case.voxel}
+        return rltv_fiji.deconvolve(case.image * scale, case.psf, **options)
 
-    def q2(temperature):
-        return case.q2(richardson_lucy(problem(1), replace(recipe, temperature=temperature), Monitor()).image)
-
-    recipe = Recipe(iterations=50)
-    chosen, scaled = (choose_temperature(problem(s), recipe, Detector(s), Monitor()) for s in (1, 100))
-    assert scaled == pytest.approx(chosen, rel=0.02)
-    assert q2(chosen) > max(map(q2, (0.002, 0.008, 0.03))) - 0.06
+    chosen, scaled = run(), run(100)
+    assert scaled.settings.temperature == pytest.approx(chosen.settings.temperature, rel=0.02)
+    assert case.q2(chosen.image) > max(case.q2(run(temperature=t).image) for t in (0.002, 0.008, 0.03)) - 0.06

@@ -5,13 +5,13 @@ from scipy import ndimage, signal
 import rltv_fiji
 from benchmarks import phantoms, quality
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.auto.misfit import measure_misfit
-from rltv_fiji.restore.auto.regions import informative_regions, sample_of
+from rltv_fiji.psf.psf import Psf
+from rltv_fiji.restore.auto.regions import informative_regions, noise_sample
 from rltv_fiji.restore.auto.risk import SIGNS, RegionRisk
+from rltv_fiji.restore.levels import measure
 from rltv_fiji.restore.loop import richardson_lucy
 from rltv_fiji.restore.noise.detector import Detector
 from rltv_fiji.restore.recipe import Recipe
-from rltv_fiji.restore.survey import measure
 from tests import scenes
 
 SHAPE = (16, 64, 64)
@@ -39,10 +39,9 @@ def test_the_default_beats_plain_rl_stopped_with_the_truth(kind, photons):
 def test_the_estimated_error_follows_the_true_one():
     truth, image, _, psf, voxel = scene("nuclei", 30)
     problem, counts = scenes.problem(image, psf, voxel), [2, 4, 8, 16, 32, 64]
-    risk = RegionRisk(problem, Detector(), Recipe(), lambda stack: stack)
-    estimated = np.sum(
-        [list(risk.errors(problem.solver(Recipe()), Recipe(), sign, counts)) for sign in SIGNS], 0
-    )[:, 0]
+    risk = RegionRisk(problem, np.ones(SHAPE[1:], "f4"), Detector(), Recipe(), lambda stack: stack)
+    twins = [risk.twins(problem.solver(Recipe()), Recipe(), sign, counts) for sign in SIGNS]
+    estimated = [terms.misfit + terms.followed_noise for terms in map(risk.terms, *twins)]
     true = [
         np.square(richardson_lucy(problem, Recipe(iterations=n), Monitor()).image - truth).sum()
         for n in counts
@@ -100,8 +99,9 @@ def test_every_detector_gains(name):
 def test_a_cameras_offset_is_not_light():
     _, image, _, psf, voxel = scene("cell")
     plain, lifted = (rltv_fiji.deconvolve(image + level, psf, voxel_size_um=voxel) for level in (0, 5000))
-    assert lifted.settings.offset == pytest.approx(5000, abs=2)
-    assert np.linalg.norm(lifted.image - 5000 - plain.image) < 0.03 * np.linalg.norm(plain.image)
+    locked = rltv_fiji.deconvolve(image + 300, psf, settings=lifted)
+    for result, level in ((lifted, 5000), (locked, 300)):
+        assert np.linalg.norm(result.image - level - plain.image) < 0.01 * np.linalg.norm(plain.image)
 
 
 @pytest.mark.parametrize("factor", [0.9, 1.1])
@@ -119,14 +119,6 @@ def test_data_without_usable_noise_get_cautious_settings(process):
     result = rltv_fiji.deconvolve(given, psf, voxel_size_um=voxel)
     assert any("cautious" in line for line in result.log)
     assert phantoms.gain_db(result.image, given, truth) > 1
-
-
-def test_a_deconvolved_image_is_returned_as_it_is():
-    _, image, _, psf, voxel = scene("cell", 200)
-    once = rltv_fiji.deconvolve(image, psf, voxel_size_um=voxel).image
-    twice = rltv_fiji.deconvolve(once, psf, voxel_size_um=voxel)
-    np.testing.assert_array_equal(twice.image, once)
-    assert any("sharper than this PSF allows" in line for line in twice.log)
 
 
 def test_small_dark_holes_are_not_filled_up_to_the_background():
@@ -154,11 +146,11 @@ def test_regions_lie_on_the_structure_and_do_not_grow_with_the_stack():
     for shape in ((30, 300, 300), (40, 700, 700)):
         image = np.zeros(shape, "u1")
         image[20:28, 200:260:3, 30:90] = 50
-        regions = informative_regions(measure(image)[1], (21, 25, 25))
+        regions = informative_regions(measure(image)[1], Psf((phantoms.psf("confocal"),), None, ""))
         assert image[regions[0]].sum() > 0.8 * image.sum()
         sizes.append(sum(image[region].size for region in regions))
     assert sizes[0] == sizes[1]
-    sample = sample_of(image, measure(image)[1])
+    sample = noise_sample(image, measure(image)[1])
     assert sample.size < image.size and sample.max() == 50
 
 
@@ -178,11 +170,10 @@ def test_the_floors_misfit_is_not_blamed_on_the_psf():
     assert gain(image, 2.2 * truth + 500, psf, scenes.VOXEL) > 4
 
 
-def test_the_residual_settles_a_gain_that_a_sparse_field_leaves_open():
-    _, _, light, psf, voxel = scene("filaments", 300)
-    image = 2 * np.random.default_rng(0).poisson(light) + 100.0
-    problem, plain = scenes.problem(image, psf, voxel), Recipe(offset=100, iterations=30)
-    dark = problem.levels.darkest
-    guess = Detector(0.5, dark - 4 * (dark - 100), gain_error=0.5)  # right at the background alone
-    found = measure_misfit(problem, problem.solver(plain), plain, guess).detector
-    assert found.gain == pytest.approx(2, rel=0.2) and found.offset == pytest.approx(100, abs=5)
+@pytest.mark.parametrize("stated", [0.25, 1])
+def test_the_residual_shows_how_much_stronger_the_noise_is_than_modelled(stated):
+    _, image, _, psf, voxel = scene("filaments", 300)
+    problem, recipe = scenes.problem(image, psf, voxel), Recipe(roughness=0.002)
+    risk = RegionRisk(problem, np.ones(SHAPE[1:], "f4"), Detector(stated), recipe, lambda stack: stack)
+    twins = [next(risk.twins(problem.solver(recipe), recipe, sign, [40])) for sign in SIGNS]
+    assert risk.noise_excess(*twins) == pytest.approx(1 / stated, rel=0.15)

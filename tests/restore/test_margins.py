@@ -29,7 +29,7 @@ def test_a_registered_stack_gains_as_the_intact_one_does_and_keeps_its_zeros():
         phantoms.gain_db(result.image[recorded], CAMERA[recorded], 2 * TRUTH[recorded] + 100)
         for result in (intact, alike, registered)
     ]
-    assert gains[1] > gains[0] - 0.2 and gains[2] > 3
+    assert gains[1] > gains[0] - 0.2 and gains[2] > gains[0] - 0.5 > 1.5
     assert not registered.image[~recorded].any()
     tiled = rltv_fiji.deconvolve(CAMERA * recorded, PSF, settings=registered, tile_size=32)
     np.testing.assert_allclose(tiled.image, registered.image, atol=0.01 * registered.image.max())

@@ -19,15 +19,25 @@ DEVICES = {"cpu": make_solver, "cuda": lambda geometry: CudaSolver(geometry, Hos
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("psf", [scenes.gaussian(), scenes.lopsided()], ids=["symmetric", "lopsided"])
 @pytest.mark.parametrize(
-    ("tv", "roughness", "floor"), [(0, 0, 0), (0.01, 0, 0), (0, 0.02, 1), (0.06, 0.05, 0.5)]
+    ("tv", "roughness", "floor", "peak"),
+    [(0, 0, 0, None), (0.01, 0, 0, None), (0, 0.02, 1, None), (0.002, 0.001, 1, 10), (0.06, 0.05, 0.5, 50)],
 )
-def test_the_default_iteration_is_the_documented_one(device, psf, tv, roughness, floor):
+def test_the_default_iteration_is_the_documented_one(device, psf, tv, roughness, floor, peak):
     image = 100 + scenes.recorded(scenes.points_and_sphere((12, 33, 38)) + 20, psf)
     problem = scenes.problem(image, psf)
-    recipe = Recipe(lambda_=tv, roughness=roughness, floor=floor, offset=100, iterations=12)
+    recipe = Recipe(lambda_=tv, roughness=roughness, floor=floor, peak=peak, offset=100, iterations=12)
     found = richardson_lucy(problem, recipe, Monitor(), solver=DEVICES[device](Geometry(image.shape, psf)))
-    background = problem.levels.background(recipe) - 100
-    expected = reference.restored(image - 100.0, psf, scenes.VOXEL, 12, background, tv, roughness)
+    background = recipe.base(problem.levels) - 100
+    expected = reference.restored(
+        image - 100.0,
+        psf,
+        scenes.VOXEL,
+        12,
+        background,
+        tv,
+        roughness,
+        peak and problem.levels.background - 100 + peak,
+    )
     np.testing.assert_allclose(found.image - 100, expected, rtol=2e-3, atol=1e-4 * expected.max())
 
 

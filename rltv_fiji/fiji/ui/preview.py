@@ -22,7 +22,7 @@ from rltv_fiji.volume import Volume
 TITLE = "RL-TV Preview"
 _SIDE, _LONGEST_SIDE, _SMALLEST_SIDE, _MOST_PLANES = 96, 256, 16, 32
 _GAP, _SHOWN_SIDE = 2, 600
-_NOT_FOR_A_PART = {"frames", "keep", "keep_every", "truth", "output", "report"}
+_NOT_FOR_A_PART = {"frames", "keep", "keep_every", "truth", "output", "report", "region_start", "region_size"}
 
 
 def show_preview(call: Call, window: Window, command: Command, texts: Texts, form: Form) -> None:

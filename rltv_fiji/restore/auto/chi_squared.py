@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.loop import Problem, in_grey_levels, iterate
-from rltv_fiji.restore.noise.denoise import denoise_stack
+from rltv_fiji.restore.auto.least_error import least_error
+from rltv_fiji.restore.auto.tuning import Tuning
+from rltv_fiji.restore.loop import blurred_estimates
 from rltv_fiji.restore.noise.detector import Detector
 from rltv_fiji.restore.recipe import Recipe
+from rltv_fiji.restore.treatment import Treatment
 from rltv_fiji.volume import Stack
 
 COLDEST, HOTTEST = 1e-4, 1.0
@@ -33,33 +34,34 @@ def chi_squared(recorded: Stack, predicted: Stack, detector: Detector) -> float:
     return residual / variance if variance > 0 else math.inf
 
 
-def choose_temperature(
-    problem: Problem,
-    recipe: Recipe,
-    detector: Detector,
-    monitor: Monitor,
-    *,
-    denoise: bool = False,
-    device: str = "cpu",
-    threads: int | None = None,
-) -> float:
-    """The T at which `recipe` leaves χ² equal to the voxel count. `problem` is not yet denoised."""
+def chi_squared_rule(tuning: Tuning) -> Treatment:
+    """Choose the temperature at which χ² equals the voxel count. With a given one, choose the count."""
+    if "temperature" not in tuning.free:
+        return least_error(tuning)
+    treatment = tuning.treatment
+    recipe = replace(treatment.recipe, iterations=treatment.recipe.iterations or tuning.limit)
+    return replace(treatment, recipe=replace(recipe, temperature=_temperature(tuning, recipe)))
+
+
+def _temperature(tuning: Tuning, recipe: Recipe) -> float:
+    problem, detector, monitor, settings = (
+        tuning.regions[0][0],
+        tuning.detector,
+        tuning.monitor,
+        tuning.treatment.settings,
+    )
     if not detector.measured:
         monitor.warn(f"The χ² rule cannot choose a temperature, since {detector.reason}; T is {_FIRST:g}.")
         return _FIRST
-    start = problem
-    if denoise:
-        start = replace(problem, image=denoise_stack(problem.image, detector, threads))
-    solver, runs = start.solver(recipe, device, threads), itertools.count()
+    start = replace(problem, image=tuning.treatment.denoised(problem.image, settings.threads))
+    solver, runs = start.solver(recipe, settings.device, settings.threads), itertools.count()
 
     def predict(temperature: float) -> Stack:
-        trial, run = replace(recipe, temperature=temperature, iterations=recipe.iterations + 1), next(runs)
-        blurred = np.empty(start.image.shape, np.float32)
-        for _ in iterate(solver, start, trial, {trial.iterations: blurred}):
-            monitor.progress(min(run / _MOST_RUNS, 1), f"Trying T {temperature:.2g}")
-        return in_grey_levels(blurred, start, trial)
+        monitor.progress(min(next(runs) / _MOST_RUNS, 1), f"Trying T {temperature:.2g}")
+        trial = replace(recipe, temperature=temperature)
+        return blurred_estimates(solver, start, trial, [recipe.iterations + 1], monitor)[0]
 
-    choice = search_temperature(problem.image[problem.core], predict, detector)
+    choice = search_temperature(problem.image, predict, detector)
     if not detector.reliable:
         monitor.warn(f"The χ² rule is a rough guide here: {detector.reason}.")
     if choice.reached:

@@ -1,21 +1,27 @@
 """Search the weights, the floor and the iteration count for the least estimated error."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from rltv_fiji.compute.threads import map_threads
 from rltv_fiji.monitor import Monitor
-from rltv_fiji.restore.auto.risk import SIGNS, RegionRisk
+from rltv_fiji.restore.auto.risk import SIGNS, RegionRisk, Terms
 from rltv_fiji.restore.recipe import Recipe, Trial
+from rltv_fiji.settings.deconvolve import ComputeOptions
 
 _STRIDE = 2.5  # between the weights that are tried
-_MOST_STRIDES = 4
+_MOST_STRIDES = 5
+# The error is known up to a constant, so these are shares of a trial's variance.
+_WORTH_A_STRIDE = 0.01
+_PRICE_OF_TERRACES = 0.06  # TV alone flattens gradients, so it must win clearly
+_AS_GOOD = 0.1
+_FAR_BEHIND = 0.5
 _TYPICAL_TRIALS = 7
 # Both penalties dim what they smooth. The result is for measuring, so that outweighs a smaller error.
-_MOST_LOSS, _PRICE_OF_LOSS = 0.02, 100.0
+_MOST_LOSS, _PRICE_OF_LOSS = 0.01, 100.0
 
 
 class Search:
@@ -26,72 +32,79 @@ class Search:
         regions: list[RegionRisk],
         base: Recipe,
         counts: list[int],
-        device: str,
-        threads: int | None,
+        where: ComputeOptions,
         monitor: Monitor,
     ) -> None:
-        self._runs = [
-            (region, sign, region.problem.solver(base, device, 1)) for region in regions for sign in SIGNS
-        ]
-        self._noise = len(SIGNS) * sum(region.noise for region in regions) or 1.0
-        self._light = len(SIGNS) * sum(region.light for region in regions) or 1.0
-        self._base, self._counts, self._threads, self._monitor = base, counts, threads, monitor
+        self._regions, self._base, self._counts = regions, base, counts
+        self._solvers = [[region.problem.solver(base, where.device, 1) for _ in SIGNS] for region in regions]
+        self._noise = sum(region.noise for region in regions) or 1.0
+        self._light = sum(region.light for region in regions) or 1.0
+        self._threads, self._monitor = where.threads, monitor
+        self.noise_excess = 0.0  # the real noise variance over the modelled one; the first trial measures it
         self.trials: dict[Recipe, Trial] = {}
 
-    def run(self, guesses: dict[str, float], floors: Collection[float]) -> Recipe:
-        """`guesses` holds a likely value for each weight that is free; `floors` are the others to try."""
-        self._try_alone(guesses)
+    def run(self, guesses: dict[str, float], floors: Collection[float]) -> Trial:
+        """Return the trial that is chosen.
+
+        `guesses` holds a likely value for each weight that is free; `floors` are the others to try.
+        """
+        # Every image is tried at the same weights, so that a slight change in it changes the choice slightly.
+        alone = [{name: _STRIDE ** round(math.log(guess, _STRIDE))} for name, guess in guesses.items()] or [
+            {}
+        ]
+        self._score(self._varied(self._base, alone[0]))
         for floor in floors:  # first, since under too high a floor no weight matters
-            if not self._improves(floor=floor):
+            if not self._improves(self.best, floor=floor):
                 break
-            self._base = replace(self._base, floor=floor)
-        self._try_alone(guesses)
-        for weaker in (_STRIDE**2, _STRIDE**4):  # too strong a weight has no slope to follow back
-            if self.best.loses_light:
-                self._try_alone({name: guess / weaker for name, guess in guesses.items()})
-        if guesses:
-            # Edges want TV, and filaments and spots want smoothness. Most images lean one way.
-            main = next(name for name in guesses if getattr(self.best.recipe, name))
-            self._refine(main)
-            for other in guesses.keys() - {main}:
-                if self._improves(
-                    **{main: 0.7 * getattr(self.best.recipe, main), other: 0.7 * guesses[other]}
-                ):
-                    self._follow(other, _STRIDE)
-        return self.best.recipe
+        # Filaments and spots want smoothness, and edges want TV. Most images lean one way.
+        starts = [
+            self._score(self._varied(self._base, one | {"floor": self.best.recipe.floor})) for one in alone
+        ]
+        for name, start in zip(guesses, starts, strict=False):
+            # Roughness, which is first, is refined unless it is far behind, and TV only if it leads.
+            allowed = _FAR_BEHIND * start.variance if start is starts[0] else 0
+            if start.error <= min(other.error for other in starts) + allowed:
+                self._refine(start, name)
+        return self._between_neighbours(self.best, list(guesses))
 
     @property
     def best(self) -> Trial:
         return min(self.trials.values(), key=lambda trial: trial.error)
 
-    def _try_alone(self, guesses: dict[str, float]) -> None:
-        for changes in [{name: guess} for name, guess in guesses.items()] or [{}]:
-            self._score(self._varied(self._base, changes))
+    def _refine(self, start: Trial, name: str) -> None:
+        """Stride up, or else down, until the error rises."""
+        if self._follow(start, name, _STRIDE) is start:
+            self._follow(start, name, 1 / _STRIDE)
 
-    def _refine(self, name: str) -> None:
-        """Stride until the error rises, then try the bottom of the parabola through the last three."""
-        if not self._follow(name, _STRIDE):
-            self._follow(name, 1 / _STRIDE)
-        middle = self.best
-        weight = getattr(middle.recipe, name)
-        alike = [trial for trial in self.trials.values() if trial.recipe.floor == middle.recipe.floor]
-        line = sorted((getattr(t.recipe, name), t.error) for t in alike if getattr(t.recipe, name))
-        at = line.index((weight, middle.error))
-        if 0 < at < len(line) - 1:
-            lower, higher = line[at - 1][1] - middle.error, line[at + 1][1] - middle.error
-            shift = (lower - higher) / (2 * (lower + higher) or 1)
-            if abs(shift) > 0.2:
-                self._improves(**{name: weight * _STRIDE**shift})
+    def _between_neighbours(self, best: Trial, names: list[str]) -> Trial:
+        """Try the bottom of the parabola through the best trial and its neighbours. Take it if as good."""
+        for name in (name for name in names if getattr(best.recipe, name)):
+            alike = [trial for trial in self.trials.values() if trial.recipe.floor == best.recipe.floor]
+            line = sorted(
+                (t for t in alike if getattr(t.recipe, name)), key=lambda t: getattr(t.recipe, name)
+            )
+            if 0 < (at := line.index(best)) < len(line) - 1:
+                shift = _vertex([trial.error for trial in line[at - 1 : at + 2]])
+                between = self._score(
+                    self._varied(best.recipe, {name: getattr(best.recipe, name) * _STRIDE**shift})
+                )
+                return between if between.error < best.error + _AS_GOOD * best.variance else best
+        return best
 
-    def _follow(self, name: str, factor: float) -> bool:
-        for strides in range(_MOST_STRIDES):
-            if not self._improves(**{name: getattr(self.best.recipe, name) * factor}):
-                return strides > 0
-        return True
+    def _follow(self, trial: Trial, name: str, factor: float) -> Trial:
+        """Multiply a weight by the factor for as long as that helps, and return the best of those trials."""
+        for _ in range(_MOST_STRIDES):
+            if not (better := self._improves(trial, **{name: getattr(trial.recipe, name) * factor})):
+                break
+            trial, gained = better, trial.error - better.error
+            if gained < _WORTH_A_STRIDE * trial.variance:
+                break
+        return trial
 
-    def _improves(self, **changes: float) -> bool:
-        before = self.best
-        return self._score(self._varied(before.recipe, changes)).error < before.error
+    def _improves(self, trial: Trial, **changes: float) -> Trial | None:
+        """Try a variant of a trial, and return it if it is better."""
+        variant = self._score(self._varied(trial.recipe, changes))
+        return variant if variant.error < trial.error else None
 
     @staticmethod
     def _varied(recipe: Recipe, changes: dict[str, float]) -> Recipe:
@@ -102,33 +115,56 @@ class Search:
     def _score(self, recipe: Recipe) -> Trial:
         if recipe in self.trials:
             return self.trials[recipe]
-        runs = [region.errors(solver, recipe, sign, self._counts) for region, sign, solver in self._runs]
-        rival = self.best if self.trials else None
-        errors: list[float] = []
-        losses: list[float] = []
+        rival, errors, variances = self.best if self.trials else None, list[float](), list[float]()
+        # The first trial runs to its end before any error is known, since that needs the real noise.
+        for terms in self._terms(recipe) if rival else list(self._terms(recipe)):
+            error = terms.misfit / self.noise_excess + terms.followed_noise + terms.unseen
+            if recipe.lambda_ and not recipe.roughness:
+                error += _PRICE_OF_TERRACES * terms.variance
+            loss = max(terms.lost_light / self._light - _MOST_LOSS, 0)
+            errors.append(error / self._noise + _PRICE_OF_LOSS * loss)
+            variances.append(terms.variance / self._noise)
+            if rival and _hopeless(errors, rival, len(self._counts) - len(errors)):
+                break
+        # The count is interpolated, so that a slight change in the image changes the result slightly.
+        at = int(np.argmin(errors))
+        place = at + _vertex(errors[at - 1 : at + 2]) if 0 < at < len(errors) - 1 else at
+        best = replace(recipe, iterations=round(np.interp(place, range(len(self._counts)), self._counts)))
+        self.trials[recipe] = Trial(best, self._counts[: len(errors)], errors, variances[at])
+        return self.trials[recipe]
+
+    def _terms(self, recipe: Recipe) -> Iterator[Terms]:
+        """Restore all regions side by side, and yield their sums after each count."""
+        runs = [
+            region.twins(solver, recipe, sign, self._counts)
+            for region, solvers in zip(self._regions, self._solvers, strict=True)
+            for sign, solver in zip(SIGNS, solvers, strict=True)
+        ]
         for index in range(len(self._counts)):
             done = len(self.trials) + index / len(self._counts)
             self._monitor.progress(1 - math.exp(-2 * done / _TYPICAL_TRIALS), "Choosing settings")
-            error, lost = np.sum(map_threads(next, runs, self._threads), axis=0).tolist()
-            losses.append(max(lost / self._light - _MOST_LOSS, 0))
-            errors.append(error / self._noise + _PRICE_OF_LOSS * losses[-1])
-            if _hopeless(errors, rival, len(self._counts) - len(errors)):
-                break
-        counts, best = self._counts[: len(errors)], int(np.argmin(errors))
-        self.trials[recipe] = Trial(
-            replace(recipe, iterations=counts[best]), counts, errors, losses[best] > 0
-        )
-        return self.trials[recipe]
+            twins = map_threads(next, runs, self._threads)
+            pairs = list(zip(self._regions, twins[::2], twins[1::2], strict=True))
+            yield Terms(*np.sum([region.terms(*pair) for region, *pair in pairs], axis=0).tolist())
+        if not self.noise_excess:
+            excess = sum(region.noise * region.noise_excess(*pair) for region, *pair in pairs) / self._noise
+            self.noise_excess = max(excess, 1.0)
 
 
-def _hopeless(errors: list[float], rival: Trial | None, remaining: int) -> bool:
-    """Momentum makes every curve ripple, so a trial is dropped only on clear evidence."""
-    if len(errors) < 4:
+def _vertex(errors: list[float]) -> float:
+    """Where the parabola through three evenly spaced errors is least, in steps from the middle one."""
+    lower, higher = errors[0] - errors[1], errors[2] - errors[1]
+    return (lower - higher) / (2 * (lower + higher) or 1)
+
+
+def _hopeless(errors: list[float], rival: Trial, remaining: int) -> bool:
+    """Whether a trial cannot win any more. Momentum makes each curve ripple, so the signs must be clear."""
+    if len(errors) < 9:  # TV takes some ten iterations to catch up with the noise
         return False
     oldest, earlier, latest = -np.diff(errors[-4:])
     if max(oldest, earlier, latest) < 0:
         return True
-    if rival is None or not latest <= earlier <= oldest:
+    if not latest <= earlier <= oldest:
         return False
     level = rival.errors[min(len(errors), len(rival.errors)) - 1]
     behind = errors[-1] - level > 0.2 * (level - rival.error)

@@ -127,7 +127,7 @@ def _unclipped(values: Floats) -> Mask:
     if len(levels) < 8:
         return np.ones(len(values), bool)
     gap = levels[0] - low
-    filled = gap > 3 * (levels[1] - levels[0]) and gap > above[len(above) // 20] - levels[0]
+    filled = gap > 3.5 * (levels[1] - levels[0]) and 0.99 * gap > above[len(above) // 20] - levels[0]
     kept = (highest < high) & ~(filled & (lowest == low))
     return kept if kept.mean() > 0.05 else np.ones(len(values), bool)
 

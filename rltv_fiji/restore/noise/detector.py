@@ -40,15 +40,21 @@ class Detector:
         return photons
 
 
-def estimate_detector(stack: Stack) -> Detector:
-    """Fit the variance of the finest details against the local mean, on a bounded number of small cells."""
+def estimate_detector(stack: Stack, dark_level: float | None = 0.0) -> Detector:
+    """Fit the variance of the finest details against the local mean, on a bounded number of small cells.
+
+    Where the image leaves the slope open, `dark_level` is guessed to hold no light. None guesses that of the
+    lowest voxel, so that adding a constant to the image changes nothing but the offset.
+    """
     values = sample_cells(stack)
     if len(values) < _FEWEST_CELLS or min(values.shape[2:]) < 4:
         return Detector(
             reliable=False, reason="the image is too small or too flat to measure its noise", measured=False
         )
     origin, unit = float(values.min()), float(np.ptp(values))
-    fit = _fit(Cells((values - origin) / unit), zero=-origin / unit)
+    fit = _fit(
+        Cells((values - origin) / unit), zero=0 if dark_level is None else (dark_level - origin) / unit
+    )
     return replace(fit, gain=fit.gain * unit, offset=fit.offset * unit + origin)
 
 

@@ -23,7 +23,7 @@ class Part(NamedTuple):
 
 
 class Correction:
-    """A subclass overrides either method, or both."""
+    """A subclass overrides what it needs."""
 
     def apply(self, pixels: Stack, corner: Sequence[int]) -> Stack:
         """Return the corrected pixels of the part that begins at `corner`. `pixels` must stay as it is."""
@@ -31,6 +31,10 @@ class Correction:
 
     def put_back(self, result: Stack, recorded: Part) -> None:
         """Change in place the restored pixels of the part `recorded`."""
+
+    def describe(self) -> dict[str, int]:
+        """What was done to the whole stack: words that follow a count, with that count."""
+        return {}
 
 
 def corrected(window: Part, corrections: Sequence[Correction]) -> Stack:
@@ -46,15 +50,18 @@ class CorrectedStack:
 
     stack: Pixels
     corrections: Sequence[Correction]
+    area: Region = EVERYTHING  # the part of `stack` that this one shows
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.stack.shape
+        return tuple(len(range(size)[part]) for size, part in zip(self.stack.shape, self.area, strict=True))
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.stack.dtype
 
     def __getitem__(self, key: Any) -> Stack:
-        corner = [part.start or 0 for part in np.index_exp[key]]
-        return corrected(Part(self.stack[key], (*corner, 0, 0)[:3]), self.corrections)
+        parts = zip(self.stack.shape, self.area, (*np.index_exp[key], *EVERYTHING), strict=False)
+        spans = [range(size)[area][part] for size, area, part in parts]
+        pixels = self.stack[tuple(slice(span.start, span.stop) for span in spans)]
+        return corrected(Part(pixels, [span.start for span in spans]), self.corrections)

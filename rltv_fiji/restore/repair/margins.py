@@ -21,6 +21,7 @@ Rectangle = tuple[range, range]  # rows and columns
 class Margins(Correction):
     recorded: tuple[Rectangle, ...]  # of each plane; empty for a blank one
     level: float  # of the recorded pixels
+    blank: int  # how many voxels were not recorded
 
     def apply(self, window: Stack, corner: Sequence[int]) -> Stack:
         """A copy of the stack's part from `corner` on, with the record mirrored into its margins."""
@@ -40,6 +41,9 @@ class Margins(Correction):
             restored = result[z][box].copy()
             result[z] = recorded.pixels[z]
             result[z][box] = restored
+
+    def describe(self) -> dict[str, int]:
+        return {"voxel(s) of zeros around the image counted as not recorded, and stay zeros": self.blank}
 
     def _within(self, window: Stack, corner: Sequence[int]) -> Iterator[tuple[slice, ...]]:
         for box in self.recorded[corner[0] : corner[0] + len(window)]:
@@ -64,8 +68,8 @@ def find_margins(stack: Pixels) -> Margins | None:
             edge = np.median(np.concatenate([inner[0], inner[-1], inner[:, 0], inner[:, -1]]))
             if min(inner.shape) < 8 or np.mean(inner == 0) > _MOST_ZEROS or edge < _LEAST_EDGE * means[-1]:
                 return None
-    whole = set(boxes) == {(range(height), range(width))}
-    return Margins(tuple(boxes), float(np.mean(means))) if means and not whole else None
+    blank = depth * height * width - sum(len(rows) * len(columns) for rows, columns in boxes)
+    return Margins(tuple(boxes), float(np.mean(means)), blank) if means and blank else None
 
 
 def _recorded(means: NDArray[np.float64]) -> range:

@@ -3,9 +3,27 @@ import pytest
 from scipy import ndimage
 
 from rltv_fiji.restore.noise.detector import Detector, estimate_detector
-from rltv_fiji.restore.repair.hot_pixels import repair_hot_pixels
+from rltv_fiji.restore.repair.defects import find_defects
 from tests import scenes
 from tests.restore.test_noise import DETECTORS, camera, counts, scene
+
+
+def repair_hot_pixels(image, detector, psf):
+    defects = find_defects(image, detector, psf)
+    return (defects.apply(image, (0, 0, 0)), len(defects.values)) if defects else (image, 0)
+
+
+def test_streaks_dead_pixels_and_dead_columns_are_replaced_alike_in_any_part():
+    clean = camera(50 + 200 * scene())
+    image = clean.copy()
+    image[3, 20, 30:35] = image[4, 60:65, 9] = image[5, range(70, 75), range(40, 45)] = 20_000
+    image[:, :, 100] = image[:, 50, 50] = image[2, 11, 12] = 0
+    defects = find_defects(image, estimate_detector(image), scenes.gaussian())
+    repaired = defects.apply(image, (0, 0, 0))
+    assert np.array_equal(repaired[image == clean], clean[image == clean])
+    assert np.abs(repaired - clean.astype(float)).max() < 200
+    part = np.s_[3:6, 19:72, 32:101]
+    np.testing.assert_array_equal(defects.apply(image[part], (3, 19, 32)), repaired[part])
 
 
 def test_hot_voxels_and_a_sensor_s_hot_pixels_are_replaced():
