@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality [GROUP...]      groups: detectors, shapes, wrong-psf, processed, intensity
 
-The limits at which an image counts as too sharp or its PSF as wrong were set on `processed` and `wrong-psf`.
+The limit at which an image counts as too sharp was set on `processed`.
 """
 
 import logging
@@ -90,7 +90,11 @@ def restored(image, psf, voxel):
 
 def show(name, image, truth, psf, voxel):
     began = time.perf_counter()
-    result = restored(image, psf, voxel)
+    try:
+        result = restored(image, psf, voxel)
+    except rltv_fiji.InputError:
+        print(f"{name:44}refused", flush=True)
+        return
     chosen = result.settings
     print(
         f"{name:44}{phantoms.gain_db(result.image, image, truth):6.2f} dB"
@@ -176,6 +180,13 @@ def brightness_series(optics, radius):
     return truth, boxes, voxel
 
 
+def above_surround(image, box):
+    """The sum over a box, less the background that a frame of 8 pixels around it shows in the same planes."""
+    inner = image[box].astype("f8")
+    outer = image[box[0], *(slice(side.start - 8, side.stop + 8) for side in box[1:])].astype("f8")
+    return inner.sum() - inner.size * (outer.sum() - inner.sum()) / (outer.size - inner.size)
+
+
 def intensity(rng):
     for optics in phantoms.OPTICS:
         for radius in (2, 7):
@@ -185,8 +196,8 @@ def intensity(rng):
             for photons in (200, 2000):
                 scale, background = photons / light.max(), 0.005 * photons
                 image = 2 * rng.poisson(light * scale + background) + rng.normal(100, 2, light.shape)
-                found = (restored(image, psf, voxel).image - 100) / 2 - background
-                errors = [100 * (found[box].sum() / (truth[box].sum() * scale) - 1) for box in boxes]
+                found = restored(image, psf, voxel).image / 2
+                errors = [100 * (above_surround(found, box) / (truth[box].sum() * scale) - 1) for box in boxes]
                 print(
                     f"{optics}, radius {radius}, {photons} photons: ",
                     *(f"{e:+5.1f}%" for e in errors),
