@@ -9,7 +9,7 @@ import numpy as np
 from scipy.fft import next_fast_len
 
 from benchmarks import phantoms
-from rltv_fiji.compute.solver import free_device_bytes
+from rltv_fiji.compute.devices import free_device_bytes
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.psf import Psf

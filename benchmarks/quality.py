@@ -197,7 +197,9 @@ def intensity(rng):
                 scale, background = photons / light.max(), 0.005 * photons
                 image = 2 * rng.poisson(light * scale + background) + rng.normal(100, 2, light.shape)
                 found = restored(image, psf, voxel).image / 2
-                errors = [100 * (above_surround(found, box) / (truth[box].sum() * scale) - 1) for box in boxes]
+                errors = [
+                    100 * (above_surround(found, box) / (truth[box].sum() * scale) - 1) for box in boxes
+                ]
                 print(
                     f"{optics}, radius {radius}, {photons} photons: ",
                     *(f"{e:+5.1f}%" for e in errors),

@@ -38,10 +38,13 @@ def height(image):
 
 
 def with_far_defects(image):
-    kinds = {name: image.copy() for name in ("hot", "dead", "streak", "cluster", "clipped", "shadow")}
+    kinds = {
+        name: image.copy() for name in ("hot", "dead", "streak", "cluster", "clipped", "shadow", "corner")
+    }
     kinds["hot"][8, 20, 120] = kinds["streak"][8, 20, 115:120] = kinds["cluster"][8, 20:23, 115:118] = 30_000
     kinds["dead"][:, 20, 120], kinds["clipped"][6:10, 60:70, 110:122] = 0, 65_535
     kinds["shadow"][:, 60:80, 108:] = 100
+    kinds["corner"][:, :, 96:][:, np.tri(86, 32, dtype=bool)] = 0
     return kinds
 
 
@@ -49,8 +52,13 @@ def with_far_defects(image):
 def test_a_far_defect_changes_neither_a_locked_result_nor_the_choice(background):
     image = cell(0, background=background)[1]
     first = run(image)
+    format_1 = {"lambda_": 0, "roughness": 0.01, "iterations": 20, "floor": 1, "offset": 97}
     for name, other in with_far_defects(image).items():
         assert height(run(other, settings=first).image) == pytest.approx(height(first.image), rel=0.02), name
+        if name != "shadow":
+            assert height(run(other, **format_1).image) == pytest.approx(
+                height(run(image, **format_1).image), rel=0.05
+            ), name
         assert height(run(other).image) == pytest.approx(height(first.image), rel=0.1), name
 
 
@@ -195,6 +203,23 @@ def test_a_region_or_a_reference_sets_the_choice(tmp_path):
     assert "reference" not in tomllib.loads((tmp_path / "out/bright_deconvolved_settings.toml").read_text())
     with pytest.raises(rltv_fiji.InputError, match="recorded in the same way"):
         run(Volume.from_array(np.stack([dim, dim]), "CZYX"), reference=paths[0])
+
+
+def test_the_gap_between_two_objects_is_no_dead_pixel():
+    psf, truth = scenes.gaussian(sigma=(1, 1, 1)), np.full((12, 64, 64), 5.0)
+    truth[6, 10:50, [30, 33]] = 30_000
+    log = rltv_fiji.deconvolve(scenes.recorded(truth, psf), psf, voxel_size_um=VOXEL, iterations=2).log
+    assert not any("hot or dead" in line for line in log)
+
+
+def test_a_file_at_a_high_gain_does_not_set_the_choice_and_a_short_one_fails_alone(tmp_path):
+    images = [np.stack([cell(n)[1]] * 2) for n in range(3)] + [
+        (200 * (cell(3, 5, 0.2)[1] - 85)).astype("u2")[None]
+    ]
+    paths = [write(tmp_path / f"{n}.tif", image, "TZYX") for n, image in enumerate(images)]
+    batch = rltv_fiji.deconvolve_files(paths, write(tmp_path / "psf.tif", PSF), tmp_path / "out", frames=2)
+    assert list(batch.summary["status"]) == ["done"] * 3 + ["failed"]
+    assert batch.summary[0]["chosen_on"] != "3.tif"
 
 
 def test_each_repair_has_a_switch():

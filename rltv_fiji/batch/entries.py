@@ -130,6 +130,8 @@ def compare_with_receipt(entry: Entry, job: str, settings: BatchSettings) -> Non
         entry.job = digest(entry.job, "scaled by the optics")
     receipt, outputs = read_receipt(entry.output), outputs_of(entry.output, settings)
     same_job = receipt is not None and receipt.job == entry.job
+    if receipt and settings.iterations is None and "0" in str(receipt.row.get("iterations")).split("; "):
+        same_job = False  # version 0.1 copied an image that it refused, and called that done
     intact = receipt is not None and entry.output.exists() and fingerprint(entry.output) == receipt.result
     if receipt and same_job and receipt.lock:
         entry.shared = SharedChoice(receipt.lock, receipt.chosen_on, receipt.lock_log)

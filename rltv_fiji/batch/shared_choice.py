@@ -60,6 +60,11 @@ def share_choice(
         choosing = partial(choose_for_all, list(group.values()), psfs, settings)
         shared = _earlier_choice(group) or workers.call(choosing, monitor, on_files=True)
         monitor.note(f"{len(entries)} file(s) get the settings chosen on {shared.chosen_on}.")
+        if "offset" in shared.values:
+            monitor.warn(
+                "These settings are of version 0.1, and suit only files with the same detector offset. "
+                "Restore the batch into a new folder to choose anew."
+            )
         for entry in entries:
             entry.shared = shared
 

@@ -35,6 +35,8 @@ def deconvolve_files(settings: BatchSettings, monitor: Monitor) -> Batch:
     output = next(iter(as_paths(settings.output)), None)
     if not sources:
         raise InputError("Name the images to deconvolve: files, folders or patterns.")
+    if settings.reference and not settings.reference.expanduser().exists():
+        raise InputError(f"The reference '{settings.reference}' does not exist.")
     one = len(sources) == 1 and names_one_file(sources[0])
     paths = sources if one else find_images(sources, settings.other_inputs, monitor)
     if output is None and one:

@@ -11,9 +11,8 @@ import pyfftw
 from numpy.typing import NDArray
 
 from rltv_fiji.compute.jit import inlined, lean_kernel
+from rltv_fiji.compute.rows import Floats
 from rltv_fiji.compute.vector import WIDTH, load, pairs_of, prefetch, shuffle, store, times_i
-
-Floats = NDArray[np.float32]
 
 _TILE = 6  # outputs that are summed together; more would not fit AVX2's registers
 _AHEAD = 2 * WIDTH  # the hardware's own prefetcher cannot follow as many streams as there are planes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rltv_fiji.engine.stacks import Place, PsfCache, frames_of, reading
 from rltv_fiji.errors import InputError
-from rltv_fiji.io.read import read_volume
+from rltv_fiji.io.read import FilePixels, read_volume
 from rltv_fiji.monitor import Message, Monitor
 from rltv_fiji.psf.psf import Psf
 from rltv_fiji.psf.select import about_channel
@@ -77,7 +78,9 @@ def ranked_stacks(
     """
     stacks = []
     for image in images:
-        frames = frames_of(image, settings)
+        frames = [0]
+        with suppress(InputError):  # an image that lacks a selected time point fails in its own turn
+            frames = frames_of(image, settings)
         count = min(len(frames), max(_MOST_STACKS // len(images), 3))
         stacks += [
             (image, Place(frames[i], channel)) for i in np.linspace(0, len(frames) - 1, count).astype(int)
@@ -90,7 +93,8 @@ def ranked_stacks(
             with reading(image, place, monitor) as stack:
                 blocks = first_look(stack, settings).blocks
             assert blocks
-            contrasts[index] = typical_contrast(blocks, psf)
+            # Over the noise of the bright parts, so that a higher detector gain does not count.
+            contrasts[index] = typical_contrast(blocks, psf) / (np.quantile(blocks.scatter, 0.99) or math.inf)
         except InputError as error:
             fault = error
     if not contrasts:
@@ -154,8 +158,9 @@ def alike(first: Volume, second: Volume) -> bool:
 def _reference(image: Volume, settings: DeconvolveSettings) -> Volume:
     """Open the reference file as an image that was recorded as `image` was."""
     assert settings.reference
+    axes = settings.axes if isinstance(image.pixels, FilePixels) else None
     reference = read_volume(
-        settings.reference.expanduser(), ReadOptions(voxel_size_um=settings.voxel_size_um)
+        settings.reference.expanduser(), ReadOptions(voxel_size_um=settings.voxel_size_um, axes=axes)
     )
     sizes = zip(reference.voxel_size_um, image.voxel_size_um, strict=True)
     z, y, x = (own or other for own, other in sizes)

@@ -12,8 +12,8 @@ from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from rltv_fiji.compute.devices import free_device_bytes
 from rltv_fiji.compute.geometry import Shape
-from rltv_fiji.compute.solver import free_device_bytes
 from rltv_fiji.engine.lanes import POLL_S, Value, Work, side_by_side, threads_used
 from rltv_fiji.engine.memory import room_within, spell_bytes
 from rltv_fiji.engine.remote import Order, Parcel, carry_out, for_a_worker, run_task

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from rltv_fiji.compute.devices import bytes_needed
 from rltv_fiji.compute.geometry import Geometry, Shape
-from rltv_fiji.compute.solver import bytes_needed
 from rltv_fiji.engine.memory import spell_bytes
 from rltv_fiji.engine.plan import Plan
 from rltv_fiji.engine.tiles import Axis, Tiling, choose_tiling, halo_for

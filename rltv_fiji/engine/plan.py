@@ -124,7 +124,8 @@ def make_plan(
         part = about_channel(share, channel, image.shape[1])
         given = given_treatment(image, channel, psfs, locked, quiet)
         place = Place(frames[len(frames) // 2], channel)
-        if locked.left_to_choose() or not given.settings.gain:  # the choice and the noise need a good stack
+        # The choice, and any estimate of the noise, need a stack that shows the sample.
+        if locked.left_to_choose() or settings.denoise or not given.settings.gain:
             place = ranked_stacks([image], channel, given.psf, locked, part)[0][1]
         treatment, survey = choose_on(image, place, given, part, judge)
         assert survey.blocks

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from threading import Lock
 from typing import NamedTuple
 
+from rltv_fiji.compute.devices import bytes_needed, make_solver
 from rltv_fiji.compute.geometry import Geometry
-from rltv_fiji.compute.solver import Solver, bytes_needed, make_solver
+from rltv_fiji.compute.solver import Solver
 
 
 class _Idle(NamedTuple):

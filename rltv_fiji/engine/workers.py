@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from rltv_fiji.compute.devices import free_device_bytes
 from rltv_fiji.compute.geometry import Shape
-from rltv_fiji.compute.solver import free_device_bytes
 from rltv_fiji.compute.threads import allowed_threads
 from rltv_fiji.engine.lanes import Value, Work, lanes_for, side_by_side
 from rltv_fiji.engine.memory import room_in_process

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import fft, ndimage, special
 
+from rltv_fiji.compute.geometry import Region
 from rltv_fiji.compute.threads import map_threads
 from rltv_fiji.errors import InputError
 from rltv_fiji.monitor import Monitor
@@ -14,7 +15,7 @@ from rltv_fiji.psf.beads import Bead, BeadStack, usable_beads
 from rltv_fiji.psf.measure import fwhm_um
 from rltv_fiji.psf.prepare import trimmed
 from rltv_fiji.psf.psf import Psf
-from rltv_fiji.psf.resample import PerAxis, Slices, box_around, corner, cut_centred, sample_centred, shifted
+from rltv_fiji.psf.resample import PerAxis, box_around, corner, cut_centred, sample_centred, shifted
 from rltv_fiji.volume import Spacing, Stack
 
 _REACH = np.array([8, 14, 14])  # widths from a bead's centre: room for the cone of a widefield PSF
@@ -65,7 +66,7 @@ def _background(field: BeadStack, half: PerAxis, bead: Bead) -> Surroundings:
     return box[0].start, estimate_background(field.pixels[box], bead.centre - corner(box), field.widths)
 
 
-def _placed(template: Stack, bead: Bead, field: BeadStack) -> tuple[Slices, Stack]:
+def _placed(template: Stack, bead: Bead, field: BeadStack) -> tuple[Region, Stack]:
     """Where a bead's light falls, and how much of it, to the nearest voxel."""
     half = np.array(template.shape) // 2
     box = box_around(bead.centre, half, field.pixels.shape)

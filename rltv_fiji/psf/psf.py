@@ -20,7 +20,7 @@ class Psf:
     voxel_um: Spacing | None  # None if neither the image nor the PSF is calibrated
     origin: Model | str  # the model that it was computed from, or the name of the image that it came from
     z_um: tuple[float, ...] = (0.0,)  # where each kernel holds: rising, and counted from the stack's middle
-    light: float = 1.0  # what a kernel would sum to on the result's scale, which no stack's size may change
+    light: float = 1.0  # the kernel's share of the uncut PSF; a result is divided by it, to keep its scale
     widest_margin: int | None = None  # in pixels, if the estimate need not reach half a kernel past the field
 
     @property

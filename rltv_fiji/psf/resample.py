@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rltv_fiji.compute.geometry import Region
 from rltv_fiji.volume import Stack
 
 PerAxis = NDArray[np.float64]
 """One number for each of Z, Y and X."""
-Slices = tuple[slice, ...]
 
 _MARGIN = 4  # repeated edge samples, so that a spline does not dip towards the border
 _ROWS = 16
@@ -67,18 +67,18 @@ def _banded(matrix: NDArray[Any], values: NDArray[Any]) -> NDArray[Any]:
     return out
 
 
-def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Slices:
+def box_around(centre: ArrayLike, reach: ArrayLike, shape: Sequence[int]) -> Region:
     """Select the voxels within `reach` of the one nearest to `centre`, inside a stack of this shape."""
     middle, half = np.rint(centre).astype(int), np.ceil(reach).astype(int)
     starts, stops = np.maximum(middle - half, 0), np.minimum(middle + half + 1, shape)
     return tuple(slice(int(start), int(stop)) for start, stop in zip(starts, stops, strict=True))
 
 
-def corner(box: Slices) -> PerAxis:
+def corner(box: Region) -> PerAxis:
     return np.array([side.start for side in box], float)
 
 
-def bounding_box(mask: NDArray[np.bool_]) -> Slices:
+def bounding_box(mask: NDArray[np.bool_]) -> Region:
     lines = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
     return tuple(slice(int(line[0]), int(line[-1]) + 1) for line in lines)
 
@@ -91,7 +91,7 @@ def cut_centred(stack: Stack, voxel: ArrayLike, half: ArrayLike) -> Stack:
     return out
 
 
-def shifted(box: Slices, offset: ArrayLike) -> Slices:
+def shifted(box: Region, offset: ArrayLike) -> Region:
     steps = np.asarray(offset).astype(int)
     return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, steps, strict=True))
 

@@ -93,9 +93,13 @@ def can_narrow(psf: Psf) -> bool:
 
 
 def narrowed(psf: Psf, aperture: float, stack_shape: Sequence[int]) -> Psf:
-    """Model the PSF anew with this share of its aperture in use, if it `can_narrow`."""
-    if aperture == 1 or not can_narrow(psf):
+    """Model the PSF anew with this share of its aperture in use."""
+    if aperture == 1:
         return psf
+    if not can_narrow(psf):
+        raise InputError(
+            "The option 'aperture' is for a z-stack with a modelled widefield PSF; leave it out."
+        )
     assert isinstance(psf.origin, Model) and psf.voxel_um
     return modelled_psf(
         replace(psf.origin, aperture=aperture), psf.voxel_um, stack_shape, Monitor().silenced()

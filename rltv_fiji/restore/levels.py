@@ -30,10 +30,11 @@ class StackLevels:
     lowest: float  # of its voxels
     highest: float
     darkest: float  # of its blocks' means, but for the very darkest
-    deepest_dip: float  # how far the object may lie below `darkest`: three times as far as its image
+    deepest_dip: float  # how far a small dark place may lie below `darkest` once it is restored
     background: float  # like `darkest`, but a dark place in a tenth of the field does not change it
     dim: float  # the mean of the dimmest quarter of the blocks
     dim_variance: float  # of a voxel's noise there
+    peak: float | None = None  # the height of its typical objects, if `highest` belongs to dirt
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Blocks:
     crests: Map  # the mean of its brightest cell
     detail: Map  # the variance of its cells' means
     scatter: Map  # the standard deviation that noise gives a cell's mean
+    variances: Map  # of a voxel's noise
 
     def centres(self, axis: int) -> Map:
         return (self.cuts[axis][:-1] + self.cuts[axis][1:] - 1) / 2
@@ -101,8 +103,8 @@ def measure(stack: Pixels) -> tuple[StackLevels, Blocks]:
         lowest, highest = min(lowest, float(slab.min())), max(highest, float(slab.max()))
         maps[:, z, y * band : (y + 1) * band] = _measure_blocks(mean, rows - rows[0], x_cuts)
 
-    blocks, means = Blocks(cuts, *maps[:5]), maps[0]
-    variances = maps[5] * np.diff(z_cuts)[:, None, None]
+    maps[5] *= np.diff(z_cuts)[:, None, None]
+    blocks, means, variances = Blocks(cuts, *maps), maps[0], maps[5]
     dim = means <= np.quantile(means, 0.25)
     dim &= variances <= 3 * np.quantile(variances[dim], 0.75)  # the others hold an edge or a defect
     darkest = float(np.quantile(means, _DARKEST_SHARE))
@@ -121,7 +123,7 @@ def measure(stack: Pixels) -> tuple[StackLevels, Blocks]:
 
 @kernel
 def _measure_blocks(plane: Map, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Map:
-    """For a row of blocks averaged along z: the maps of `Blocks`, and the noise variance of a pixel."""
+    """For a row of blocks averaged along z: the maps of `Blocks`, with the variance of that average."""
     out = np.empty((6, len(rows) - 1, len(columns) - 1))
     for j in range(len(rows) - 1):
         for i in range(len(columns) - 1):

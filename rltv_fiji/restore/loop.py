@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rltv_fiji.compute.devices import make_solver
 from rltv_fiji.compute.geometry import EVERYTHING, Region
-from rltv_fiji.compute.solver import Solver, make_solver
+from rltv_fiji.compute.solver import Solver
 from rltv_fiji.errors import RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.psf import Psf
@@ -33,7 +34,7 @@ class Problem:
     levels: StackLevels
     core: Region = EVERYTHING  # the part that is measured and returned
     truth: Stack | None = None  # of that part
-    filling: Stack | None = None  # of that part's planes: an object whose image was added, and is no result
+    filling: Stack | None = None  # what `Hollows` added to each of that part's planes, to take out again
 
     @property
     def spacing(self) -> Spacing:

@@ -45,14 +45,17 @@ class Recipe:
         )
 
     def background(self, levels: StackLevels) -> float:
+        """The stack's background. Without a `peak` it is read from the darkest place, as format 1 has it."""
         return levels.background if self.peak else levels.darkest - levels.deepest_dip
 
     def zero(self, levels: StackLevels) -> float:
-        """The grey level of no light. It neither cuts into the stack's light, nor lifts its blank parts."""
+        """The grey level of no light. An offset above the background would cut off light."""
         offset = self.offset or 0.0
         if self.offset is None and self.gain:
             offset = levels.dim - levels.dim_variance / self.gain
-        return min(offset, max(self.background(levels), levels.lowest, 0.0))
+        return min(
+            offset, max(levels.background if self.gain else self.background(levels), levels.lowest, 0.0)
+        )
 
     def dark(self, levels: StackLevels) -> float:
         """The zero, but not below 0 in an image with no negative values."""
@@ -63,18 +66,22 @@ class Recipe:
         return self.floor * max(self.background(levels) - self.dark(levels), 0.0)
 
     def base(self, levels: StackLevels) -> float:
+        """The grey level of a voxel in which the estimate is 0."""
         return self.dark(levels) + self.even_light(levels)
 
     def peak_level(self, levels: StackLevels) -> float:
-        return levels.background + self.peak if self.peak else levels.highest
+        """The grey level of a typical bright object, or without a `peak` that of the brightest voxel."""
+        peak = self.peak or levels.peak
+        return levels.background + peak if peak else levels.highest
 
     def stride(self, levels: StackLevels) -> float:
-        """RL's step shrinks with the structure's share of the light. This factor undoes that at a peak."""
+        """How much to lengthen RL's step, which is short where the estimate is a small part of the light."""
         peak = self.peak_level(levels)
         structure = peak - self.base(levels)
         return (peak - self.zero(levels)) / structure if structure > 0 else 1.0
 
     def for_solver(self, levels: StackLevels) -> Levels:
+        """The levels in the solver's units, in which the mean light is near 1."""
         zero = self.zero(levels)
         mean = max(levels.mean - zero, 0.0)
         scale = 2.0 ** -math.frexp(mean or abs(levels.lowest))[1]  # a power of two, so it rounds nothing

@@ -35,7 +35,8 @@ def weights_for(recipe: Recipe, levels: StackLevels, psf: Psf, spacing: Spacing,
         temperature=f32(recipe.temperature),
         log_unit=f32(math.log(solver_levels.mean or 1)),
         length=f32(length),
-        pedestal=solver_levels.background if recipe.peak else f32(1e20),  # the brightest voxel sets its own
+        # A step that suits the brightest voxel needs no limit; one that suits a typical peak does.
+        pedestal=solver_levels.background if recipe.peak or levels.peak else f32(1e20),
         momentum=f32(0),
         floor=f32(recipe.even_light(levels) * solver_levels.scale),
         per_z=f32(spacing[2] / spacing[0]),
@@ -46,9 +47,9 @@ def weights_for(recipe: Recipe, levels: StackLevels, psf: Psf, spacing: Spacing,
 def weight_scale(recipe: Recipe, psf: Psf, planes: int) -> float:
     """What the weights are divided by, so that a thick and a thin stack come out equally sharp.
 
-    The solver divides the pull of the data by the light that the stack records of a point. For a faint
-    object the penalties should be divided likewise. A bright one gains detail from every plane, and there
-    they should not. The root lies between the two.
+    RL divides each update by the light that the stack records of a point, which grows with its planes. To
+    keep their balance with the data, the penalties of a faint object should be divided by that light too,
+    and those of a bright one, which gains detail from every plane, should not. Its root serves both.
     """
     return math.sqrt(psf.light * psf.share_within(planes)) if recipe.peak else 1.0
 

@@ -22,6 +22,7 @@ TRUTH = ImageInput("truth", "Truth", "The known object of a simulation, to measu
 Iterations = Annotated[int, Field(ge=0, le=100_000)]
 ChannelWeights = NotNegative | tuple[NotNegative, ...] | None
 ChannelLevels = float | tuple[float, ...] | None
+Aperture = Annotated[float, Field(ge=0.5, le=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 CHOSEN = ("lambda_", "roughness", "temperature", "offset", "gain", "floor", "peak", "aperture", "iterations")
@@ -97,7 +98,7 @@ class MethodOptions(Settings):
         "restored. Method auto chooses it; the others take 0.",
         advanced=True,
     )
-    aperture: Share | tuple[Share, ...] | None = option(
+    aperture: Aperture | tuple[Aperture, ...] | None = option(
         None, "Aperture in use",
         "The share of the NA that carries light in a modelled widefield PSF. Fitted if left out.",
         advanced=True, automatic=True,
@@ -151,7 +152,9 @@ class ChoiceOptions(Settings):
     """What steers the automatic choice. A result's settings hold the values that they led to instead."""
 
     sharpness: Annotated[float, Field(ge=-1, le=1)] | None = option(
-        None, "Sharpness", "From -1, gentle, to 1, sharp and noisier. By default 0, the automatic choice."
+        None,
+        "Sharpness",
+        "From -1, gentle, to 1, sharp and noisier. It moves the automatic choice, or else the given values.",
     )
     reference: Path | None = option(
         None, "Choose on file", "Make the automatic choice on this image file, recorded alike.", advanced=True

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.fft
 import scipy.signal
 
-from rltv_fiji.compute.cuda.card import launch_shape
 from rltv_fiji.compute.cuda.solver import CudaSolver
+from rltv_fiji.compute.cuda.voxels import launch_shape
 from rltv_fiji.compute.geometry import Geometry
 from rltv_fiji.restore.loop import EVERYTHING
 from rltv_fiji.restore.recipe import Recipe

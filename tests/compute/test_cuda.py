@@ -9,8 +9,8 @@ import scipy.signal
 
 from rltv_fiji.compute.cuda import card as cards
 from rltv_fiji.compute.cuda.solver import CudaSolver
+from rltv_fiji.compute.devices import bytes_needed, free_device_bytes, make_solver
 from rltv_fiji.compute.geometry import Geometry
-from rltv_fiji.compute.solver import bytes_needed, free_device_bytes, make_solver
 from rltv_fiji.errors import InputError, RltvError
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.loop import EVERYTHING, richardson_lucy

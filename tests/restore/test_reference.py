@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rltv_fiji.compute.cuda.solver import CudaSolver
+from rltv_fiji.compute.devices import make_solver
 from rltv_fiji.compute.geometry import Geometry
-from rltv_fiji.compute.solver import make_solver
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.restore.loop import richardson_lucy
 from rltv_fiji.restore.recipe import Recipe

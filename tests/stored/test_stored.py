@@ -1,5 +1,6 @@
 """What version 0.1 wrote still opens whole. `make.py` wrote the files, and says what they hold."""
 
+import json
 import shutil
 import tomllib
 from pathlib import Path
@@ -128,6 +129,13 @@ def test_a_finished_batch_is_skipped(batch):
     count = choices_in(batch / "restored/a_deconvolved_settings.toml")["iterations"]
     assert [(row["status"], row["iterations"]) for row in summary] == [("skipped", count)] * 2
     assert len(results) == 6 and results == {path: path.read_bytes() for path in results}
+
+
+def test_a_copy_that_version_0_1_called_done_is_not_finished(batch):
+    path = batch / "restored/.rltv-fiji/a_deconvolved.tif.json"
+    receipt = json.loads(path.read_text())
+    path.write_text(json.dumps(receipt | {"row": receipt["row"] | {"iterations": 0}}))
+    assert list(run_again(batch)["status"]) == ["failed", "skipped"]
 
 
 def test_a_missing_result_of_a_batch_is_made_as_it_was(batch):

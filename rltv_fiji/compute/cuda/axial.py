@@ -14,13 +14,13 @@ from rltv_fiji.compute.geometry import Geometry
 from rltv_fiji.compute.jit import inlined
 
 Indices = NDArray[np.intp]
-Tile = Any  # a tuple of _TILE complex numbers
+Outputs = Any  # a tuple of _TILE complex numbers
 
 _TILE = 8
 _NOTHING = np.complex64(0)
 
 
-class Route(NamedTuple):
+class CardRoute(NamedTuple):
     """Output `n` is the sum over `t` of tap `t` times input `n + t - lead`; inputs out of range are zero."""
 
     sources: Indices  # the plane of each input
@@ -29,7 +29,7 @@ class Route(NamedTuple):
     lead: int
 
     @classmethod
-    def of(cls, geometry: Geometry, *, adjoint: bool) -> "Route":
+    def of(cls, geometry: Geometry, *, adjoint: bool) -> "CardRoute":
         """The field's planes are numbered from 0."""
         sources, targets, lead = geometry.source_planes, np.arange(geometry.field[0]), 0
         if adjoint and not geometry.periodic:  # a periodic adjoint reads the same planes as the blur
@@ -79,12 +79,12 @@ def _read(inputs: Array, sources: Array, n: int, frequency: int) -> Any:
 
 
 @inlined
-def _slide(tile: Tile, value: Any) -> Tile:
+def _slide(tile: Outputs, value: Any) -> Outputs:
     return (tile[1], tile[2], tile[3], tile[4], tile[5], tile[6], tile[7], value)
 
 
 @inlined
-def _add_products(sums: Tile, tap: Any, window: Tile) -> Tile:
+def _add_products(sums: Outputs, tap: Any, window: Outputs) -> Outputs:
     return (
         _add_product(sums[0], tap, window[0]),
         _add_product(sums[1], tap, window[1]),

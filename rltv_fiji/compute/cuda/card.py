@@ -11,8 +11,6 @@ from numpy.typing import DTypeLike, NDArray
 from rltv_fiji.compute.cuda.voxels import Array, Thread
 from rltv_fiji.errors import RltvError
 
-_BLOCK = (32, 8, 1)
-_FEWEST_BLOCKS = 128  # Numba warns of a smaller grid
 _SPARE_BYTES = 256 * 2**20  # for the code of cuFFT and the kernels, which is loaded on first use
 
 
@@ -37,12 +35,6 @@ class Card(Protocol):
 
     def kernel(self, function: Any, threads: Thread, *arrays: Array) -> Callable[..., None]:
         """A launch of `function(thread, *arrays, *further arguments)`, on more threads than asked for."""
-
-
-def launch_shape(threads: Thread) -> tuple[Thread, Thread]:
-    """The grid and its block."""
-    x, y, z = (-(-count // size) for count, size in zip(threads, _BLOCK, strict=True))
-    return (max(x, -(-_FEWEST_BLOCKS // (y * z))), y, z), _BLOCK
 
 
 @cache

@@ -13,8 +13,7 @@ from numba import cuda
 from numpy.typing import DTypeLike, NDArray
 
 from rltv_fiji.compute.cuda import kernels
-from rltv_fiji.compute.cuda.card import launch_shape
-from rltv_fiji.compute.cuda.voxels import Array, Thread
+from rltv_fiji.compute.cuda.voxels import Array, Thread, launch_shape
 from rltv_fiji.errors import RltvError
 
 _CUFFT_ALLOC_FAILED = 2

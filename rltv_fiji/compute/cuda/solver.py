@@ -128,7 +128,7 @@ class _Convolution:
         flat = [spectra.reshape(len(spectra), -1) for spectra in (before, otf, after)]
 
         def along_z(adjoint: bool) -> Launch:
-            route = axial.Route.of(geometry, adjoint=adjoint)
+            route = axial.CardRoute.of(geometry, adjoint=adjoint)
             tables = [card.upload(table) for table in (route.sources, route.targets, route.bounds)]
             launch = card.kernel(axial.convolve, (flat[0].shape[1], len(route.bounds) - 1, 1), *flat, *tables)
             return partial(launch, route.lead, adjoint)

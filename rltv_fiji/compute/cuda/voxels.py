@@ -16,6 +16,8 @@ Array = Any  # on the card
 Thread = tuple[int, int, int]
 
 SLAB = 16
+_BLOCK = (32, 8, 1)
+_FEWEST_BLOCKS = 128  # Numba warns of a smaller grid
 CHANGE, TOTAL, DIVERGENCE = range(3)  # the first index of `sums[which, slab, y, x]`
 
 
@@ -169,3 +171,9 @@ def _plane(slab: int, n: int) -> int:
 @inlined
 def _holds(box: Box, z: int, y: int, x: int) -> bool:
     return (box.front <= z < box.back) & (box.top <= y < box.bottom) & (box.left <= x < box.right)
+
+
+def launch_shape(threads: Thread) -> tuple[Thread, Thread]:
+    """The grid and its block."""
+    x, y, z = (-(-count // size) for count, size in zip(threads, _BLOCK, strict=True))
+    return (max(x, -(-_FEWEST_BLOCKS // (y * z))), y, z), _BLOCK

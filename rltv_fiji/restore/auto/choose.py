@@ -3,12 +3,13 @@
 import math
 from dataclasses import replace
 
+from rltv_fiji.errors import InputError
 from rltv_fiji.methods import METHODS
 from rltv_fiji.monitor import Monitor
 from rltv_fiji.psf.psf import Psf
 from rltv_fiji.psf.select import can_narrow, narrowed
 from rltv_fiji.restore.auto.aperture import fit_aperture
-from rltv_fiji.restore.auto.regions import is_negative, noise_sample, typical_contrast
+from rltv_fiji.restore.auto.regions import is_negative, noise_sample, typical_peak
 from rltv_fiji.restore.auto.tuning import Tuning
 from rltv_fiji.restore.auto.verdict import refuse_if_too_sharp, white_noise_like
 from rltv_fiji.restore.levels import StackLevels
@@ -21,7 +22,6 @@ from rltv_fiji.settings.deconvolve import CHOSEN
 from rltv_fiji.volume import Pixels
 
 _TAU_LIMIT = 500
-_PEAK_OVER_CONTRAST = 2.0  # the contrast is that of cells of some tens of voxels, which dilute a small spot
 _HAZY = 0.3  # a PSF that sections less than this has haze
 _ROOM_FOR_HAZE = 0.25  # standard deviations of a voxel's noise
 _SHARPEST_WEIGHTS, _SHARPEST_COUNT = 1 / 4, 2.0  # factors at a sharpness of 1; their inverses apply at -1
@@ -57,8 +57,7 @@ def choose(
     )
     survey = without_defects(stack, treatment, begun)
     if "peak" in free and survey.blocks:
-        peak = _PEAK_OVER_CONTRAST * typical_contrast(survey.blocks, given.psf)
-        recipe = replace(recipe, peak=float(f"{peak:.3g}") or 1.0)
+        recipe = replace(recipe, peak=typical_peak(survey.blocks, given.psf))
     if "floor" in free and survey.blocks and not is_negative(survey.blocks):
         recipe = replace(recipe, floor=_highest_floor(recipe, survey.levels, given.psf))
     treatment = replace(treatment, recipe=recipe)
@@ -79,6 +78,8 @@ def choose(
     recipe = treatment.recipe
     if settings.sharpness:
         moved = (tuned or set(settings.lockable())) & {*WEIGHTS, "iterations"}
+        if not moved:
+            raise InputError("These settings have no weight or count for the option 'sharpness' to move.")
         recipe = _sharpened(recipe, moved, settings.sharpness)
         monitor.note(f"A sharpness of {settings.sharpness:g} gives {recipe.spell(moved)}.")
     if settings.stop != "auto":
@@ -90,9 +91,10 @@ def choose(
 
 
 def _highest_floor(recipe: Recipe, levels: StackLevels, psf: Psf) -> float:
-    """All of the background, but for a little room below it where the PSF has haze.
+    """Return the floor to begin with: 1, or a little less for a PSF with haze.
 
-    Noise cannot fall below the floor. Its clumps would then take up a faint spot's haze, and dim the spot.
+    Only noise above the floor can be fitted. With the floor right at the background, those clumps of noise
+    would explain a faint spot's haze in its place, and the spot would come out too dim.
     """
     room = _ROOM_FOR_HAZE * math.sqrt(levels.dim_variance) if psf.sectioning < _HAZY else 0
     light = levels.background - recipe.dark(levels)

@@ -36,6 +36,11 @@ def typical_contrast(blocks: Blocks, psf: Psf) -> float:
     return typical
 
 
+def typical_peak(blocks: Blocks, psf: Psf) -> float:
+    """How far a bright object's brightest voxel exceeds the background. Cells dilute it to about half."""
+    return float(f"{2 * typical_contrast(blocks, psf):.3g}") or 1.0
+
+
 def is_negative(blocks: Blocks) -> bool:
     """Whether the sample is dark places in an even dye. Its level is then no background."""
     level, sure = np.median(blocks.means), _SURE_OBJECT * blocks.scatter

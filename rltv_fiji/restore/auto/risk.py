@@ -27,7 +27,7 @@ SIGNS = (1, -1)
 _PROBE = 0.3  # the added noise, as a share of the image's own
 _WEAKEST = 0.012  # frequencies that the PSF passes more weakly than this count for little in the misfit
 _FEWEST_FREQUENCIES = 500
-_PRICE_OF_VARIANCE = 1.6  # noise that passes for detail is worse than blur of the same size
+_PRICE_OF_VARIANCE = 1.5  # noise that passes for detail is worse than blur of the same size
 
 
 class Twin(NamedTuple):

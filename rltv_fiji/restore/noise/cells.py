@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rltv_fiji.volume import Spacing, Stack
 
-Floats = NDArray[np.floating]
+Values = NDArray[np.floating]
 Mask = NDArray[np.bool_]
 
 _CELL = (4, 8, 8)
@@ -27,8 +27,8 @@ _FAR = 3  # noise is taken to be independent at this distance
 class Band:
     """What one set of polynomials sees in each cell."""
 
-    energy: Floats  # the mean square of the coefficients
-    level: Floats  # the mean grey level, with each voxel weighted as its noise is in `energy`
+    energy: Values  # the mean square of the coefficients
+    level: Values  # the mean grey level, with each voxel weighted as its noise is in `energy`
     terms: int
     voxels: float  # how many equally weighted voxels would give as steady a level
 
@@ -36,7 +36,7 @@ class Band:
 class Cells:
     """`fine` is nearly free of structure; `coarse` and `broad`, of lower orders, tell where it is not."""
 
-    def __init__(self, values: Floats) -> None:
+    def __init__(self, values: Values) -> None:
         self.values = values
         self._flat = values.reshape(len(values), -1)
         self._bases = [_polynomials(size) for size in values.shape[1:]]
@@ -58,7 +58,7 @@ class Cells:
         residual = flat[:: max(flat.size // 500_000, 1)] @ projection
         return float(np.sum(residual * residual * residual) / (len(residual) * np.sum(projection**3)))
 
-    def correlation(self, weights: Floats) -> tuple[Spacing, float]:
+    def correlation(self, weights: Values) -> tuple[Spacing, float]:
         """The noise's correlation between neighbours in z, y and x, and its variance over `fine.energy`.
 
         Along each axis in turn, structure is filtered out along the others only.
@@ -89,7 +89,7 @@ class Cells:
         return Band(energy, self._flat @ weights, len(rows), 1 / np.sum(weights**2))
 
 
-def sample_cells(stack: Stack) -> Floats:
+def sample_cells(stack: Stack) -> Values:
     """A bounded number of cells from all over the stack, none flat, saturated, masked or not finite."""
     shape = tuple(min(pair) for pair in zip(_CELL, stack.shape, strict=True))
     voxels = math.prod(shape)
@@ -117,7 +117,7 @@ def _steps(shape: tuple[int, ...]) -> list[int]:
     return [max(side // 2, 1) for side in shape]
 
 
-def _unclipped(values: Floats) -> Mask:
+def _unclipped(values: Values) -> Mask:
     """Which cells hold neither the top value nor a fill value that lies apart from all the others."""
     lowest, highest = values.min(axis=1), values.max(axis=1)
     low, high = lowest.min(), highest.max()
@@ -132,6 +132,6 @@ def _unclipped(values: Floats) -> Mask:
     return kept if kept.mean() > 0.05 else np.ones(len(values), bool)
 
 
-def _polynomials(size: int) -> Floats:
+def _polynomials(size: int) -> Values:
     """Orthonormal rows of rising order."""
     return np.linalg.qr(np.vander(np.linspace(-1, 1, size), increasing=True))[0].T

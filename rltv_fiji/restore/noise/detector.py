@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rltv_fiji.restore.noise.cells import Band, Cells, Floats, Mask, sample_cells
+from rltv_fiji.restore.noise.cells import Band, Cells, Mask, Values, sample_cells
 from rltv_fiji.volume import Spacing, Stack
 
 _FEWEST_CELLS = 8
@@ -96,20 +96,20 @@ def _group_by_level(band: Band, dim_variance: float) -> NDArray[np.intp]:
     return np.ceil(2 * np.log2(np.maximum(steps, 1))).astype(np.intp)
 
 
-def _first_limit(band: Band, groups: NDArray[np.intp]) -> Floats:
+def _first_limit(band: Band, groups: NDArray[np.intp]) -> Values:
     limits = np.zeros(groups.max() + 1)
     for group in np.unique(groups):
         limits[group] = 5 * np.quantile(band.energy[groups == group], 0.8)
     return limits[groups]
 
 
-def _explained(band: Band, variance: Floats, grain: float, deviations: float) -> Mask:
+def _explained(band: Band, variance: Values, grain: float, deviations: float) -> Mask:
     """Few terms, and noise that comes in few large grains, both widen the scatter of a cell's energy."""
     scatter = np.sqrt(2 / band.terms + 3 * grain**2 / (variance * band.voxels))
     return band.energy <= variance * (1 + deviations * scatter)
 
 
-def _leak(cells: Cells, structure: Floats, variance: Floats) -> float:
+def _leak(cells: Cells, structure: Values, variance: Values) -> float:
     """The share of the broad band's structure that reaches the fine band: 0 unless undersampled."""
     telling = (structure > 3 * variance) & (cells.coarse.energy > 3 * variance)
     telling &= cells.coarse.energy < 0.4 * cells.broad.energy  # a hot pixel fills all bands alike
@@ -119,7 +119,7 @@ def _leak(cells: Cells, structure: Floats, variance: Floats) -> float:
     return float(np.clip(share, 0, 2))
 
 
-def _fit_line(band: Band, leaked: Floats, groups: NDArray[np.intp], trusted: Mask, prior: float) -> Detector:
+def _fit_line(band: Band, leaked: Values, groups: NDArray[np.intp], trusted: Mask, prior: float) -> Detector:
     """Robust weighted least squares on the groups' means. Where they leave the slope open, it is `prior`."""
     count = np.bincount(groups[trusted])
     sums = [np.bincount(groups[trusted], values[trusted]) for values in (band.level, band.energy, leaked)]

@@ -14,7 +14,7 @@ from rltv_fiji.volume import Pixels, Stack
 _DEVIATIONS = 7.0
 _LEAST_PHOTONS = 15.0  # from the surroundings; a PMT turns one photon into several photons' worth at times
 _SPILL = 0.08  # even a spot one pixel wide at half height gives each side more of its peak than this
-_DEAD_SPILL = 0.35  # no object is dark in one pixel alone, so more is allowed there
+_DARK, _DEAD_SPILL = 0.1, 0.35  # of its neighbours' light; of its depth
 _LEAST_PSF_SPILL = 0.2  # a well sampled PSF has about 0.4
 _FEWEST_PLANES = 5
 _CROWD = 1e-3  # outliers in more of a plane than this, and two lines, are the sample or misjudged noise
@@ -104,8 +104,9 @@ def _find(
                 # Light fades from a spot over several pixels; beside a defect they differ only by noise.
                 far, doubt = _pair(plane, y, x, 2 * dy, 2 * dx), 3 * np.sqrt(variance)
                 spill = max(abs(near - (far[0] + far[1]) / 2), abs(first - second) / 2)
-                dead = value < near and spill < _DEAD_SPILL * excess
-                if dead or spill < min(doubt + 0.01 * excess, 2 * _SPILL * excess):
+                # A dip must be as dark as no light, or it may be the gap between two objects.
+                dead = value - offset < _DARK * (near - offset) and spill < _DEAD_SPILL * excess
+                if dead or (value > near and spill < min(doubt + 0.01 * excess, 2 * _SPILL * excess)):
                     narrow, total = narrow + 1, total + near
                     certain |= dead or spill + doubt < _SPILL * excess
             if narrow >= (1 if inner_x or inner_y else 2) and count < len(found):

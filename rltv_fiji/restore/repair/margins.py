@@ -53,6 +53,19 @@ class Margins(Correction):
             )
 
 
+@dataclass(frozen=True)
+class Gaps(Correction):
+    """Zeros of any shape in a stack whose background lies far above zero, such as a dead patch."""
+
+    level: float  # the background, which stands in for them
+
+    def apply(self, pixels: Stack, corner: Sequence[int]) -> Stack:
+        return np.where(pixels == 0, np.array(self.level).astype(pixels.dtype), pixels)
+
+    def put_back(self, result: Stack, recorded: Part) -> None:
+        result[recorded.pixels == 0] = 0
+
+
 def find_margins(stack: Pixels) -> Margins | None:
     """None unless each plane is a rectangle with next to no zeros, and some have only zeros around it."""
     depth, height, width = stack.shape
