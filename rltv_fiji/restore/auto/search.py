@@ -16,12 +16,11 @@ _STRIDE = 2.5  # between the weights that are tried
 _MOST_STRIDES = 5
 # The error is known up to a constant, so these are shares of a trial's variance.
 _WORTH_A_STRIDE = 0.01
-_PRICE_OF_TERRACES = 0.06  # TV alone flattens gradients, so it must win clearly
 _AS_GOOD = 0.1
 _FAR_BEHIND = 0.5
 _TYPICAL_TRIALS = 7
 # Both penalties dim what they smooth. The result is for measuring, so that outweighs a smaller error.
-_MOST_LOSS, _PRICE_OF_LOSS = 0.01, 100.0
+_MOST_LOSS, _PRICE_OF_LOSS = 0.015, 100.0
 
 
 class Search:
@@ -119,8 +118,6 @@ class Search:
         # The first trial runs to its end before any error is known, since that needs the real noise.
         for terms in self._terms(recipe) if rival else list(self._terms(recipe)):
             error = terms.misfit / self.noise_excess + terms.followed_noise + terms.unseen
-            if recipe.lambda_ and not recipe.roughness:
-                error += _PRICE_OF_TERRACES * terms.variance
             loss = max(terms.lost_light / self._light - _MOST_LOSS, 0)
             errors.append(error / self._noise + _PRICE_OF_LOSS * loss)
             variances.append(terms.variance / self._noise)
