@@ -134,7 +134,7 @@ def halo_for(psf: Psf, recipe: Recipe) -> list[int]:
     """
     depth = recipe.iterations / (1 if recipe.momentum and not recipe.classic else 3)
     growth = float(np.clip((depth / 30) ** 0.37, 1, 2.5)) * (1.5 if recipe.classic else 1)
-    # Haze from further away than twice the margin is smooth enough for the margin to stand in for it.
+    # Haze from further away than two margins is smooth enough for the margin to stand in for it.
     kernel, halos = psf.within([2 * margin for margin in psf.geometry((1, 1, 1)).margin]).kernel, []
     for axis, size in enumerate(kernel.shape):
         profile = kernel.sum(axis=tuple({0, 1, 2} - {axis}), dtype=np.float64)

@@ -25,7 +25,7 @@ _MOST_LATERAL_UNITS = 60
 _MOST_KERNELS = 17
 # A widefield PSF has no end. Haze from beyond where it is cut comes back as rims and ghosts.
 _HAZE_AXIAL_UNITS, _HAZE_LATERAL_UNITS = 40, 32
-_MARGIN_UNITS = 8  # lateral ones; estimating the sample further outside the field restores no better
+_MARGIN_UNITS = 5  # lateral ones; estimating the sample further outside the field restores no better
 _SCALE_UNITS = 20  # axial ones: an even layer this thick keeps its grey level in a widefield result
 _UNCUT = 256  # voxels from the centre
 
@@ -128,7 +128,7 @@ class Model:
         """Return how many pixels beyond the field are worth estimating, if fewer than half a kernel."""
         if self.optics.microscope != "widefield":
             return None
-        return math.ceil(_MARGIN_UNITS * self._lateral_unit / min(voxel[1:]))
+        return math.ceil(_MARGIN_UNITS * self._lateral_unit * self.aperture / min(voxel[1:]))
 
     def along_stack(self, stack_um: float) -> dict[float, Self]:
         """Return models for evenly spaced planes of a stack, keyed by their distance from its middle.

@@ -67,7 +67,7 @@ def informative_regions(blocks: Blocks, psf: Psf) -> list[Region]:
     """The regions with the most detail, where a restoration gains or loses. They overlap by half at most."""
     shape = tuple(int(cuts[-1]) for cuts in blocks.cuts)
     _, *margins = psf.geometry(shape).margin
-    size = _region_shape(shape, len(psf.kernel), max(margins))
+    size = _region_shape(shape, psf.kernel.shape, max(margins))
     count = min(max(_BUDGET // _with_margins(size, margins), 1), 3)
     if _with_margins(shape, margins) <= max(_BUDGET, _with_margins(size, margins)):
         return [tuple(slice(0, length) for length in shape)]
@@ -106,9 +106,9 @@ def noise_sample(stack: Pixels, blocks: Blocks) -> Stack:
     return np.concatenate(pieces, axis=1)
 
 
-def _region_shape(shape: Shape, psf_planes: int, margin: int) -> Shape:
-    depth = min(shape[0], max(16, min(3 * psf_planes // 4, 48)))
-    side = max(math.isqrt(_VOXELS // depth), min(2 * margin + 1, 128))
+def _region_shape(shape: Shape, psf_shape: Shape, margin: int) -> Shape:
+    depth = min(shape[0], max(16, min(3 * psf_shape[0] // 4, 48)))
+    side = max(math.isqrt(_VOXELS // depth), min(max(psf_shape[1:]), 3 * margin, 128))
     height = min(shape[1], max(side, side * side // shape[2]))
     return depth, height, min(shape[2], max(side, side * side // height))
 
