@@ -36,6 +36,6 @@ def bytes_needed(geometry: Geometry, threads: int, device: str = "cpu") -> int:
     spectrum = 8 * (columns // 2 + 1) * (rows + 16)
     otf = len(geometry.psf) * spectrum // (2 if geometry.symmetric else 1)
     planes = 4 * (2 * depth + spare_planes(geometry, threads)) * (height + 4) * (width + 20)
-    coverage = 48 * (depth + len(geometry.psf)) * geometry.psf[0].size  # mostly its float64 sums
+    coverage = (24 * depth + 8 * len(geometry.psf)) * geometry.psf[0].size  # with its float64 sums
     buffers = 7 * geometry.slab_planes * (threads + 2 * (geometry.slab_planes > 1))  # last slabs are shorter
     return (depth + buffers) * spectrum + otf + planes + coverage

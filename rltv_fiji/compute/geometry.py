@@ -117,10 +117,13 @@ class Geometry:
             sums = np.insert(values.cumsum(axis, np.float64), 0, 0, axis)
             return sums.take(window[1], axis) - sums.take(window[0], axis)
 
+        # Along z the same sums are taken of the taps' numbers, which needs far less memory.
         firsts = np.unique(self.source_planes, return_index=True)[1]
-        along_z = np.add.reduceat(summed(self.psf[::-1, ::-1, ::-1], 0, windows[0]), firsts)
-        table = [summed(summed(plane, 0, windows[1]), 1, windows[2]).astype(np.float32) for plane in along_z]
-        return Coverage(np.array(table), *classes)
+        counts = np.add.reduceat(summed(np.eye(len(self.psf)), 0, windows[0]), firsts)
+        table = np.empty((len(counts), windows[1].shape[1], windows[2].shape[1]), np.float32)
+        for z, plane in enumerate(np.tensordot(counts, self.psf[::-1, ::-1, ::-1].astype(np.float64), 1)):
+            table[z] = summed(summed(plane, 0, windows[1]), 1, windows[2])
+        return Coverage(table, *classes)
 
     def wrapped_psf(self, plane: int) -> NDArray[np.float32]:
         """One plane of the PSF on the transform's grid, with its centre at the origin."""

@@ -84,10 +84,9 @@ def _overlap(kernel: Stack, spacing: Spacing) -> float:
 
 def transfer(kernel: Stack, frequencies: Iterable[NDArray[Any]]) -> NDArray[np.float64]:
     """The OTF's magnitude on a grid, which is given along each axis in radians a voxel."""
-    otf = kernel.astype(np.complex128)
-    for along in frequencies:
-        otf = np.tensordot(otf, np.exp(-1j * np.outer(np.arange(len(otf)), along)), (0, 0))
-    return np.abs(otf)
+    z, y, x = (np.exp(-1j * np.outer(f, range(n))) for f, n in zip(frequencies, kernel.shape, strict=True))
+    # Plane by plane, since a complex copy of a widefield kernel would take a hundred megabytes.
+    return np.abs(np.tensordot(z, [y @ plane @ x.T for plane in kernel], 1))
 
 
 def _steepest(spacing: Spacing) -> float:

@@ -21,7 +21,18 @@ from rltv_fiji.settings.optics import OpticsOptions
 
 _PREVIEWED = ("deconvolve", "denoise")
 # These are right for one image or one run only, so they are never carried to the next.
-_NOT_REMEMBERED = {"axes", "scene", "voxel_size", "channels", "frames", "truth", "overwrite"}
+_NOT_REMEMBERED = {
+    "axes",
+    "scene",
+    "voxel_size",
+    "channels",
+    "frames",
+    "truth",
+    "overwrite",
+    "reference",
+    "region_start",
+    "region_size",
+}
 _OPTICS = [option.name for option in OpticsOptions.options()]
 _HINTS = dict.fromkeys(("channels", "frames"), "such as 1, 3 or 2-4; empty: all") | {
     "bead_diameter_um": "empty: the PSF keeps the bead's own width",

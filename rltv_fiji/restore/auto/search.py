@@ -16,6 +16,7 @@ _STRIDE = 2.5  # between the weights that are tried
 _MOST_STRIDES = 5
 # The error is known up to a constant, so these are shares of a trial's variance.
 _WORTH_A_STRIDE = 0.01
+_PRICE_OF_TERRACES = 0.06  # TV flattens gradients and clipped peaks, so it must win clearly
 _AS_GOOD = 0.1
 _FAR_BEHIND = 0.5
 _TYPICAL_TRIALS = 7
@@ -118,6 +119,8 @@ class Search:
         # The first trial runs to its end before any error is known, since that needs the real noise.
         for terms in self._terms(recipe) if rival else list(self._terms(recipe)):
             error = terms.misfit / self.noise_excess + terms.followed_noise + terms.unseen
+            if recipe.lambda_ and not recipe.roughness:
+                error += _PRICE_OF_TERRACES * terms.variance
             loss = max(terms.lost_light / self._light - _MOST_LOSS, 0)
             errors.append(error / self._noise + _PRICE_OF_LOSS * loss)
             variances.append(terms.variance / self._noise)
