@@ -120,7 +120,10 @@ class MethodOptions(Settings):
         advanced=True,
     )
     blank_margins: Literal["auto", "off"] = option(
-        "auto", "Bridge blank margins", "Whether zeros around the image count as not recorded.", advanced=True
+        "auto",
+        "Bridge blank margins",
+        "Whether zeros around or in the image count as not recorded.",
+        advanced=True,
     )
 
     def lockable(self) -> list[str]:

@@ -35,6 +35,7 @@ _NOT_REMEMBERED = {
 }
 _OPTICS = [option.name for option in OpticsOptions.options()]
 _HINTS = dict.fromkeys(("channels", "frames"), "such as 1, 3 or 2-4; empty: all") | {
+    "sharpness": "-1 gentle to 1 sharp; empty: 0",
     "bead_diameter_um": "empty: the PSF keeps the bead's own width",
     "choose": "once: the same for all files, so that they compare",
 }

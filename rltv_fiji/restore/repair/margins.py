@@ -65,6 +65,9 @@ class Gaps(Correction):
     def put_back(self, result: Stack, recorded: Part) -> None:
         result[recorded.pixels == 0] = 0
 
+    def describe(self) -> dict[str, int]:
+        return {"stack(s) had zeros far below the background, which counted as not recorded": 1}
+
 
 def find_margins(stack: Pixels) -> Margins | None:
     """None unless each plane is a rectangle with next to no zeros, and some have only zeros around it."""
